@@ -1,0 +1,45 @@
+"""The two ways that things go wrong: a request fails, or the operator's files do."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class GatewayError(Exception):
+    """A failed request. The message goes to the caller, so it never holds a key."""
+
+    def __init__(
+        self, status: int, code: str, message: str, *, retry_after: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.retry_after = retry_after
+
+
+def bad_request(message: str) -> GatewayError:
+    return GatewayError(400, "bad_request", message)
+
+
+def busy(message: str) -> GatewayError:
+    return GatewayError(503, "gateway_busy", message, retry_after="1")
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """One thing to fix. It holds no configured value, since a value may be a pasted secret."""
+
+    file: str
+    key: str
+    problem: str
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.file, self.key, self.problem) if part)
+
+
+class ConfigError(Exception):
+    """Every fault that one load found."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = tuple(faults)
+        super().__init__("\n".join(map(str, self.faults)))

@@ -1,0 +1,30 @@
+"""A verdict spelt out for an operator, on the command line or in the console."""
+
+from dataclasses import asdict
+
+from gateway.endpoints import Endpoint, Json
+from gateway.policy.judge import Verdict, closed
+from gateway.policy.policy import Policy, Terms
+
+
+def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
+    # People paste bare domains.
+    link = url.strip() if "://" in url else f"https://{url.strip()}"
+    verdict = _verdict(policy.terms[endpoint], endpoint, link)
+    outcome = "allowed" if verdict.allowed else "refused"
+    if verdict.allowed and endpoint in policy.reported:
+        verdict = _verdict(policy.reported[endpoint], endpoint, link)
+        outcome = "allowed" if verdict.allowed else "reported"
+    return {
+        "url": link,
+        "policy": policy.name,
+        "verdict": outcome,
+        "allowed": outcome != "refused",
+        "host": verdict.host,
+        "reason": verdict.reason,
+        "rule": asdict(verdict.rule) if verdict.rule else None,
+    }
+
+
+def _verdict(terms: Terms, endpoint: Endpoint, link: str) -> Verdict:
+    return terms.pages.link(link) if terms.permitted else closed(endpoint)

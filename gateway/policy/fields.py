@@ -1,0 +1,100 @@
+"""What a field of a reply holds, told from its name and its value."""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import lru_cache
+
+from gateway.endpoints import Json
+from gateway.policy.hosts import breadcrumb_host, hosts_in_label
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+SOURCES = _names("link website")
+# Text is left alone even when it is a URL. The numbers are here so that the walk skips them.
+PLAIN = _names("""
+    title snippet description question answer text markdown query q date displayedLink
+    snippetHighlighted @context position imageWidth imageHeight thumbnailWidth thumbnailHeight
+    rating ratingCount price latitude longitude type engine num page gl hl domain
+""")
+PROMPT_BLOCKS = _names("searchParameters searchInformation relatedSearches suggestions")
+BOOKKEEPING = _names("credits ll nextPageToken retryAfter")
+# Unrelated facts about one page, so a refused URL among them takes only itself.
+BAGS = _names("attributes metadata jsonld")
+FROM_DESCRIPTION_LINK = _names("description descriptionSource descriptionLink attributes")
+_PROMPT_FIELDS = _names("question query position")
+_LABELS = ("source", "domain", "displayedLink", "descriptionSource", "publicationInfo")
+
+_MEDIA_NAME = re.compile(
+    r"(?:og:|twitter:)?(?:image|video|thumbnail|favicon|icon|logo|photo|src)s?"
+    r"(?:[_:]?(?:secure_)?urls?|:src)?",
+    re.IGNORECASE,
+)
+_LINK_NAME = re.compile(r"(?:\A|[_:-])(?:link|url|href)(s?)\Z|[a-z](?:Link|Url|URL)(s?)\Z")
+_URL = re.compile(r"\s*(?:(?:[a-z][a-z0-9+.-]{0,30}:)?//|https?:)[^ \n]+\s*", re.IGNORECASE)
+_TITLE_BREAK = re.compile(r" [-|·–—] ")
+
+
+class Role(Enum):
+    MEDIA = auto()
+    LINK = auto()
+    LINKS = auto()
+    TEXT = auto()
+    UNKNOWN = auto()
+
+
+def role_of(name: str) -> Role:
+    return _role_of(name[-64:])
+
+
+@lru_cache(maxsize=1024)
+def _role_of(name: str) -> Role:
+    if name in PLAIN:
+        return Role.TEXT
+    if _MEDIA_NAME.fullmatch(name):
+        return Role.MEDIA
+    if match := _LINK_NAME.search(name):
+        return Role.LINKS if any(match.groups()) else Role.LINK
+    return Role.LINK if name in SOURCES else Role.UNKNOWN
+
+
+def is_url(text: str) -> bool:
+    """Whether the whole of a string is a URL, well-formed or not."""
+    return (":" in text or "//" in text) and _URL.fullmatch(text) is not None
+
+
+def is_link(role: Role, value: object) -> bool:
+    if role is Role.UNKNOWN:
+        return isinstance(value, str) and is_url(value)
+    return role is Role.LINK or (role is Role.LINKS and isinstance(value, str))
+
+
+def own_links(item: Json) -> Iterator[object]:
+    """The links among an object's own fields, lists of bare links included."""
+    for name, value in item.items():
+        if name not in PLAIN:
+            role = role_of(name)
+            for entry in value if isinstance(value, list) and role is not Role.LINK else (value,):
+                if is_link(role, entry):
+                    yield entry
+
+
+def is_prompt(item: Json) -> bool:
+    """A question or query of Google's own, with no answer attached."""
+    return all(
+        not isinstance(value, dict | list) if name in _PROMPT_FIELDS else value == ""
+        for name, value in item.items()
+    )
+
+
+def labelled_hosts(item: Json) -> Iterator[str]:
+    """The hosts that an item's labels say it is from."""
+    for name in _LABELS:
+        if isinstance(label := item.get(name), str):
+            yield from hosts_in_label(label)
+    # A title may be about any site. Only a part that is a host and nothing else names its own.
+    if isinstance(title := item.get("title"), str) and "." in title:
+        yield from filter(None, map(breadcrumb_host, _TITLE_BREAK.split(title)))

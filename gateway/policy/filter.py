@@ -1,0 +1,253 @@
+"""The reply filter: one walk over every block, known or not. Its input is never changed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.endpoints import IMAGES, RESOLVE, SCRAPE, Endpoint, Json
+from gateway.policy import fields
+from gateway.policy.fields import Role
+from gateway.policy.hosts import breadcrumb_host, host_of
+from gateway.policy.judge import MALFORMED, NO_SOURCE, OPAQUE, Verdict
+from gateway.policy.policy import Terms
+from gateway.policy.wrappers import is_google, unwrap
+
+MAX_DEPTH = 32
+"""Anything nested deeper is dropped unread."""
+
+_GONE: Any = object()
+_SETTLED = fields.PLAIN | fields.SOURCES
+
+
+@dataclass(slots=True)
+class Filtered:
+    reply: Json = field(default_factory=dict)
+    delivered: int = 0
+    filtered: int = 0
+    unresolved: int = 0
+    """These three count rows of the main list."""
+    refusals: list[Verdict] = field(default_factory=list)
+    removed: list[tuple[Any, Verdict]] = field(default_factory=list)
+    """Each refused row of the main list, and why."""
+    opaque: list[str] = field(default_factory=list)
+    """Links that could be judged once they are resolved."""
+
+
+def filter_reply(reply: Json, endpoint: Endpoint, terms: Terms, num: int | None = None) -> Filtered:
+    """What may be delivered of a reply, with its main list cut to `num` rows afterwards."""
+    return _Walk(endpoint, terms).run(reply, num)
+
+
+def scraped_elsewhere(reply: Json, terms: Terms) -> Verdict | None:
+    """The refusal, if a scraped page calls itself by a URL that does not pass."""
+    metadata = reply.get("metadata")
+    claimed = metadata.get("og:url") if isinstance(metadata, dict) else None
+    for link in claimed if isinstance(claimed, list) else [claimed]:
+        if isinstance(link, str):
+            link = link.strip()
+            verdict = terms.pages.link(f"https:{link}" if link.startswith("//") else link)
+            if not verdict.allowed and verdict is not MALFORMED:
+                return verdict
+    return None
+
+
+class _Walk:
+    """`sourced` says that an enclosing item has passed, and so vouches for plain text."""
+
+    def __init__(self, endpoint: Endpoint, terms: Terms) -> None:
+        self.endpoint = endpoint
+        self.terms = terms
+        self.judge = terms.pages.link
+        self.out = Filtered()
+        self.block = ""
+        self.main = endpoint.rows
+        self.refused_links = 0
+        self.last_refusal = NO_SOURCE
+
+    def run(self, reply: Json, num: int | None) -> Filtered:
+        out = self.out
+        if self.endpoint is SCRAPE:
+            # The URL that the caller asked for has passed, and is the source.
+            out.reply, out.delivered = dict(self.members(reply, True, 0, all_links=True)), 1
+            return out
+        if self.endpoint is RESOLVE:
+            lists = (name for name, value in reply.items() if type(value) is list)
+            self.main = "organic" if type(reply.get("organic")) is list else next(lists, None)
+
+        loose = self.loose_fields(reply)
+        for name, value in reply.items():
+            self.block = name
+            if name == self.main:
+                kept = self.rows(value, num)
+            elif type(value) not in (dict, list):
+                kept = value if name in fields.BOOKKEEPING or name in loose else _GONE
+            elif name == "knowledgeGraph" and type(value) is dict:
+                kept = self.knowledge_graph(value)
+            else:
+                kept = self.member(name, value, name in fields.PROMPT_BLOCKS, 0)
+            if kept is not _GONE:
+                out.reply[name] = kept
+        return out
+
+    def loose_fields(self, reply: Json) -> Json:
+        """Unknown top-level values are judged together, as one item."""
+        loose = {
+            name: value
+            for name, value in reply.items()
+            if type(value) not in (dict, list) and name not in fields.BOOKKEEPING
+        }
+        kept = self.item(loose, False, 0) if loose else _GONE
+        return {} if kept is _GONE else kept
+
+    def rows(self, rows: list[Any], num: int | None) -> list[Any]:
+        out = self.out
+        kept = []
+        for row in rows:
+            self.last_refusal = NO_SOURCE
+            if type(row) is not dict:
+                row_kept = row if self.passes(row) else _GONE
+            elif self.endpoint is IMAGES and "imageUrl" in row and not self.shows(row["imageUrl"]):
+                row_kept = _GONE
+            else:
+                row_kept = self.item(row, False, 1)
+            if row_kept is not _GONE:
+                kept.append(row_kept)
+                continue
+            out.removed.append((row, self.last_refusal))
+            if self.last_refusal is OPAQUE:
+                out.unresolved += 1
+            else:
+                out.filtered += 1
+        kept = kept[:num][: self.terms.max_results]
+        out.delivered = len(kept)
+        return kept
+
+    def knowledge_graph(self, graph: Json) -> Any:
+        # The description comes from one site, and the entity belongs to another.
+        if "descriptionLink" in graph and not self.passes(graph["descriptionLink"]):
+            graph = {k: v for k, v in graph.items() if k not in fields.FROM_DESCRIPTION_LINK}
+        return self.item(graph, False, 1)
+
+    def item(self, item: Json, sourced: bool, depth: int) -> Any:
+        if "website" in item and not self.passes(item["website"], item):
+            return _GONE
+        if "link" in item:
+            if not self.passes(item["link"], item):
+                return _GONE
+            if self.block == "shopping" and _is_google_page(item["link"]):
+                # Google's page for an offer does not say whose offer it is.
+                if self.terms.needs_source:
+                    return self.refuse(NO_SOURCE)
+                if denial := self.denied_label(item):
+                    return self.refuse(denial)
+        elif "website" not in item:
+            links = list(fields.own_links(item))
+            if not all(self.passes(link, item) for link in links):
+                return _GONE
+            if not links and not sourced:
+                return self.unsourced(item, depth)
+        return self.members(item, True, depth)
+
+    def unsourced(self, item: Json, depth: int) -> Any:
+        """An object with no link of its own. Any links deeper inside it speak for its text."""
+        if fields.is_prompt(item):
+            return item
+        if denial := self.denied_label(item):
+            return self.refuse(denial)
+        refused_before = self.refused_links
+        kept = self.members(item, False, depth)
+        if self.refused_links > refused_before:
+            return _GONE if self.block == self.main else _linked_parts(kept)
+        if self.terms.needs_source and _linked_parts(kept) is _GONE:
+            return self.refuse(NO_SOURCE)
+        return kept
+
+    def denied_label(self, item: Json) -> Verdict | None:
+        return next(filter(None, map(self.terms.pages.denial, fields.labelled_hosts(item))), None)
+
+    def members(self, item: Json, sourced: bool, depth: int, all_links: bool = False) -> Json:
+        kept = item
+        settled = fields.PLAIN if all_links else _SETTLED
+        for name, value in item.items():
+            if name in settled and type(value) is not dict and type(value) is not list:
+                continue
+            new = self.member(name, value, sourced, depth)
+            if new is not value:
+                kept = dict(item) if kept is item else kept
+                if new is _GONE:
+                    del kept[name]
+                else:
+                    kept[name] = new
+        return kept
+
+    def member(self, name: str, value: Any, sourced: bool, depth: int) -> Any:
+        if fields.is_url(name):
+            return self.value(Role.UNKNOWN, value, True, depth) if self.passes(name) else _GONE
+        if sourced and name in fields.BAGS and type(value) is dict and depth < MAX_DEPTH:
+            return self.members(value, True, depth + 1, all_links=True)
+        role = Role.TEXT if name == "value" and self.block == "suggestions" else None
+        return self.value(role or fields.role_of(name), value, sourced, depth)
+
+    def value(self, role: Role, value: Any, sourced: bool, depth: int) -> Any:
+        kind = type(value)
+        if fields.is_link(role, value):
+            if not self.passes(value):
+                return _GONE
+            if kind is str:
+                return value
+        if kind is not dict and kind is not list:
+            return _GONE if role is Role.MEDIA and not self.shows(value) else value
+        if depth >= MAX_DEPTH:
+            return _GONE
+        if kind is dict:
+            return self.item(value, sourced, depth + 1)
+        entries = (self.value(role, entry, sourced, depth + 1) for entry in value)
+        kept = [entry for entry in entries if entry is not _GONE]
+        if depth == 0 and not sourced and self.terms.needs_source:
+            # A block of bare strings has nothing but a link to show its source.
+            return [e for e in kept if type(e) is dict or fields.is_link(role, e)]
+        return kept
+
+    def passes(self, link: Any, item: Json | None = None) -> bool:
+        verdict = self.judge(link)
+        if verdict is OPAQUE:
+            verdict = self.by_breadcrumb(link, item or {})
+        if not verdict.allowed:
+            self.refused_links += 1
+            self.refuse(verdict)
+        return verdict.allowed
+
+    def by_breadcrumb(self, link: str, item: Json) -> Verdict:
+        host = breadcrumb_host(item.get("displayedLink"))
+        verdict = self.terms.pages.host(host) if host else None
+        if verdict and not verdict.allowed:
+            return verdict
+        self.out.opaque.append(link)
+        return verdict if verdict and self.terms.trust_displayed_link else OPAQUE
+
+    def shows(self, media: object) -> bool:
+        verdict = self.terms.media.link(media)
+        if not verdict.allowed:
+            self.refuse(verdict)
+        return verdict.allowed
+
+    def refuse(self, verdict: Verdict) -> Any:
+        self.last_refusal = verdict
+        self.out.refusals.append(verdict)
+        return _GONE
+
+
+def _is_google_page(link: Any) -> bool:
+    host = host_of(link)
+    return host is not None and is_google(host) and unwrap(link, host) is None
+
+
+def _linked_parts(value: Any) -> Any:
+    """Of a filtered value, only the items that have a link of their own."""
+    if type(value) is list:
+        return [part for part in map(_linked_parts, value) if part is not _GONE] or _GONE
+    if type(value) is not dict:
+        return _GONE
+    if any(fields.own_links(value)):
+        return value
+    parts = {name: _linked_parts(member) for name, member in value.items()}
+    return {name: part for name, part in parts.items() if part is not _GONE} or _GONE

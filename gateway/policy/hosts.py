@@ -1,0 +1,154 @@
+"""The one place where hosts are read and normalised: from rules, links and labels."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+import ada_url
+import idna
+
+# Parsers disagree about user-info, backslashes, escapes in a host and control characters.
+# A link that holds one is refused, so no client can read another host out of it than we did.
+PLAIN_LINK = re.compile(
+    r"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+)(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
+)
+_HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)*|\[[0-9a-f:]+\]")
+_LABEL = re.compile(r"[a-z0-9-]+")
+_NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
+_PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa", ".localdomain")
+_MAX_NAME = 253
+
+_NOT_A_DOMAIN = (
+    (r"\A\s*\Z", "is blank; remove it"),
+    (r"\A\s|\s\Z", "has spaces around it; remove them"),
+    (r"""["'`“”‘’]""", "has quotes inside the string; remove them"),
+    (r"://", "is a URL; write the domain alone, like example.org"),
+    (r"/", "has a path; write the domain alone, or put the rule in a list file"),
+    (r"@", "has user-info; write the domain alone"),
+    (r"\*", "has a wildcard; a domain covers its subdomains already"),
+    (r"\A\[|:.*:", "is an IP address; rules take domain names"),
+    (r":", "has a port; write the domain alone"),
+    (r"_", "has an underscore, which a host name cannot hold"),
+    (r"[\s,;]", "holds more than one name; give each its own entry"),
+    (r"\.\.\Z", "ends in two dots; remove them"),
+)
+
+
+def normalize_domain(entry: str) -> str:
+    """A rule's domain in lower-case ASCII. The ValueError says what to fix."""
+    name = normalize_suffix(entry)
+    if "." not in name:
+        raise ValueError("is a single label; write a whole domain, or use the *_tlds keys")
+    return name
+
+
+def normalize_suffix(entry: str) -> str:
+    """As `normalize_domain`, but a top-level domain will do."""
+    for pattern, problem in _NOT_A_DOMAIN:
+        if re.search(pattern, entry):
+            raise ValueError(problem)
+    labels = [_ascii_label(label) for label in _map(entry).removesuffix(".").split(".")]
+    if _NUMBER.fullmatch(labels[-1]):
+        raise ValueError("is an IP address; rules take domain names")
+    name = ".".join(labels)
+    if len(name) > _MAX_NAME:
+        raise ValueError(f"is longer than {_MAX_NAME} characters")
+    return name
+
+
+def _map(text: str) -> str:
+    try:
+        return idna.uts46_remap(text, std3_rules=False)
+    except idna.IDNAError:
+        raise ValueError("is not a valid international domain name") from None
+
+
+def _ascii_label(label: str) -> str:
+    # idna.encode also refuses names in real use, such as emoji and `r3---x`.
+    if not label:
+        raise ValueError("has an empty label; remove the extra dot")
+    if label.startswith("-") or label.endswith("-"):
+        raise ValueError("has a label that starts or ends with a hyphen")
+    if not label.isascii():
+        label = "xn--" + label.encode("punycode").decode()
+    if len(label) > 63:
+        raise ValueError("has a label longer than 63 characters")
+    if not _LABEL.fullmatch(label):
+        raise ValueError("has a character that a host name cannot hold")
+    if label.startswith("xn--") and not _is_punycode(label.removeprefix("xn--")):
+        raise ValueError("is not valid punycode; write the name in its own script")
+    return label
+
+
+def _is_punycode(encoded: str) -> bool:
+    try:
+        decoded = encoded.encode().decode("punycode")
+        return _map(decoded) == decoded and decoded.encode("punycode").decode() == encoded
+    except ValueError:
+        return False
+
+
+def host_of(link: object) -> str | None:
+    """The host of a well-formed http(s) link, as a browser reads it."""
+    match = PLAIN_LINK.fullmatch(link) if isinstance(link, str) else None
+    return host_of_authority(match[1]) if match else None
+
+
+def host_of_authority(authority: str) -> str | None:
+    # The length check comes first: IDNA is quadratic, and the cache must stay small.
+    return _parse_authority(authority) if len(authority) <= 2 * _MAX_NAME else None
+
+
+@lru_cache(maxsize=16_384)
+def _parse_authority(authority: str) -> str | None:
+    try:
+        host = ada_url.URL(f"http://{authority}/").hostname.removesuffix(".")
+    except ValueError:
+        return None
+    return host if len(host) <= _MAX_NAME and _HOST.fullmatch(host) else None
+
+
+def suffixes(host: str) -> Iterator[str]:
+    """The host, then each domain above it."""
+    while host:
+        yield host
+        host = host.partition(".")[2]
+
+
+def within(host: str, domain: str) -> bool:
+    return host == domain or host.endswith(f".{domain}")
+
+
+def points_inward(link: str) -> bool:
+    """Whether fetching this, however it is spelt, could reach the agent's own network."""
+    try:
+        url = ada_url.URL(link, base="https://relative.invalid/")
+    except ValueError:
+        return False
+    host = url.hostname.rstrip(".")
+    if url.protocol not in ("http:", "https:"):
+        return url.protocol != "data:"
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host.strip("[]"))
+        disguised = not re.match(rf"https?://{re.escape(host)}(?:[:/?#]|\Z)", link, re.IGNORECASE)
+        mapped = getattr(address, "ipv4_mapped", None)
+        return disguised or bool(mapped) or address.is_multicast or not address.is_global
+    return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
+
+
+_NAME = r"(?:[\w-]{1,63}\.){1,20}(?:[^\W\d_]{2,63}|xn--[\w-]{1,59})"
+_NAMES = re.compile(rf"(?<![\w.-]){_NAME}(?![\w-])")
+_BREADCRUMB = re.compile(rf"\s*(?:https?://)?({_NAME})\s*(?:[/›>]|\Z)", re.IGNORECASE)
+
+
+def hosts_in_label(label: str) -> list[str]:
+    """The hosts that a label such as `Newegg.com - A-Tech` names."""
+    return [host for name in _NAMES.findall(label) if (host := host_of_authority(name))]
+
+
+def breadcrumb_host(breadcrumb: object) -> str | None:
+    """The host that `https://a.example › docs` starts with. `1.2K likes` has none."""
+    match = _BREADCRUMB.match(breadcrumb) if isinstance(breadcrumb, str) else None
+    return host_of_authority(match[1]) if match else None

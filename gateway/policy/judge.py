@@ -1,0 +1,130 @@
+"""The verdict on one link."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.endpoints import Endpoint
+from gateway.policy.hosts import PLAIN_LINK, host_of_authority, points_inward
+from gateway.policy.rules import Rule, RuleSet, path_readings
+from gateway.policy.wrappers import Wrapper, may_wrap, unwrap
+
+MAX_WRAPPING = 3
+_REMEMBERED_HOSTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    allowed: bool
+    reason: str
+    host: str | None = None
+    rule: Rule | None = None
+
+
+UNRESTRICTED = Verdict(True, "no restrictions")
+MALFORMED = Verdict(False, "malformed link")
+OPAQUE = Verdict(False, "opaque link")
+NO_SOURCE = Verdict(False, "no source to check against the allow set")
+_INLINE_IMAGE = Verdict(True, "inline image")
+_INWARD = Verdict(False, "private or disguised address")
+
+
+def closed(endpoint: Endpoint) -> Verdict:
+    return Verdict(False, f"the policy does not allow /{endpoint.name}")
+
+
+@dataclass(frozen=True, slots=True)
+class AllowSet:
+    """All of one policy's `include_*` keys."""
+
+    policy: str
+    rule_sets: tuple[RuleSet, ...]
+
+
+class Judge:
+    """A page must be in no deny set and in every allow set."""
+
+    def __init__(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> None:
+        self._deny = deny
+        self._allow = allow
+        self._open = not deny and not allow
+        self._by_authority: dict[str, Verdict] = {}
+
+    def link(self, link: object, depth: int = 0) -> Verdict:
+        match = PLAIN_LINK.fullmatch(link) if type(link) is str else None
+        if match is None:
+            return self._malformed(link)
+        return self._by_authority.get(match[1]) or self._judge(match[0], match[1], depth)
+
+    def host(self, host: str) -> Verdict | None:
+        """The verdict on every page of a host, or None if it depends on the page."""
+        rule_sets = [*self._deny, *(rules for allow in self._allow for rules in allow.rule_sets)]
+        if any(rules.reads_path(host) for rules in rule_sets):
+            return None
+        return self.decide(host)
+
+    def decide(self, host: str, paths: tuple[str, ...] = ()) -> Verdict:
+        # Deny goes first, so that a broad allow cannot reopen a blocked subdomain.
+        if denial := self.denial(host, paths):
+            return denial
+        verdict = Verdict(True, "no rule denies it", host)
+        for allow in self._allow:
+            matches = (rules.match(host, paths, refusing=False) for rules in allow.rule_sets)
+            if not (rule := next(filter(None, matches), None)):
+                return Verdict(False, f"not in the allow set of {allow.policy}", host)
+            verdict = Verdict(True, f"allowed by {rule}", host, rule)
+        return verdict
+
+    def denial(self, host: str, paths: tuple[str, ...] = ()) -> Verdict | None:
+        for rules in self._deny:
+            if rule := rules.match(host, paths, refusing=True):
+                return Verdict(False, f"denied by {rule}", host, rule)
+        return None
+
+    def _malformed(self, link: object) -> Verdict:
+        return UNRESTRICTED if self._open else MALFORMED
+
+    def _judge(self, link: str, authority: str, depth: int) -> Verdict:
+        if self._open:
+            return self._remember(authority, UNRESTRICTED)
+        if (host := host_of_authority(authority)) is None:
+            return MALFORMED
+        if may_wrap(host) and (wrapper := unwrap(link, host)):
+            return self._wrapped(wrapper, host, depth)
+        if (verdict := self.host(host)) is None:
+            return self.decide(host, path_readings(link))
+        return verdict if may_wrap(host) else self._remember(authority, verdict)
+
+    def _wrapped(self, wrapper: Wrapper, host: str, depth: int) -> Verdict:
+        if depth == MAX_WRAPPING:
+            return Verdict(False, f"wrapped more than {MAX_WRAPPING} deep", host)
+        verdicts = [self.link(target, depth + 1) for target in wrapper.targets]
+        if wrapper.opaque:
+            verdicts.append(OPAQUE)
+        if own := self.denial(host) if wrapper.transparent else self.decide(host):
+            verdicts.append(own)
+        refusals = (verdict for verdict in verdicts if not verdict.allowed)
+        return next(refusals, verdicts[0] if wrapper.targets else MALFORMED)
+
+    def _remember(self, authority: str, verdict: Verdict) -> Verdict:
+        if len(self._by_authority) >= _REMEMBERED_HOSTS:
+            self._by_authority.clear()
+        if host_of_authority(authority):
+            self._by_authority[authority] = verdict
+        return verdict
+
+
+class MediaJudge(Judge):
+    """For images and video, which clients fetch unasked: inward addresses never pass."""
+
+    def _malformed(self, link: object) -> Verdict:
+        if isinstance(link, str):
+            if link[:11].lower() == "data:image/":
+                return _INLINE_IMAGE
+            if points_inward(link):
+                return _INWARD
+        return super()._malformed(link)
+
+    def _judge(self, link: str, authority: str, depth: int) -> Verdict:
+        if points_inward(link):
+            return Verdict(False, _INWARD.reason, host_of_authority(authority))
+        return super()._judge(link, authority, depth)

@@ -1,0 +1,101 @@
+"""Warnings about policies that load, but may not do what their author meant."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.endpoints import ENDPOINTS, SEARCH
+from gateway.errors import GatewayError
+from gateway.policy.hosts import suffixes, within
+from gateway.policy.policy import Layer, Policy
+from gateway.policy.query import NO_STEERING, compose, room
+from gateway.policy.rules import Rule, RuleSet
+
+_TYPICAL_QUERY = "x" * 40
+MAX_LINTED = 20_000
+"""Longer lists are not searched for dead rules."""
+_SHOWN = 3
+
+
+def warnings(policy: Policy) -> Iterator[str]:
+    *parents, own = policy.layers
+    if not own.enforced:
+        yield 'mode = "report", so its own rules are logged and not enforced'
+    for name in sorted(own.exempt_endpoints):
+        if governs := [parent.name for parent in parents if parent.governs(ENDPOINTS[name])]:
+            yield f"exempts /{name} from its own rules only; those of {governs[0]} still apply"
+    yield from _dead_rules(policy, own)
+    yield from _steering(policy)
+
+
+def _dead_rules(policy: Policy, own: Layer) -> Iterator[str]:
+    # A public deny list is expected to overlap itself and to miss the allow set.
+    written = [rules for rules in own.deny if rules.file.lower().endswith(".toml")]
+    groups = [_never_admits(policy, rules) for rules in own.allow if len(rules) <= MAX_LINTED]
+    groups += [_never_refuses(policy, rules) for rules in written]
+    groups += [_lifts_nothing(rules) for rules in (*own.allow, *own.deny)]
+    for group in map(list, groups):
+        yield from (f"dead rule {text}" for text in group[:_SHOWN])
+        if len(group) > _SHOWN:
+            yield f"and {len(group) - _SHOWN:,} more dead rules like it"
+
+
+def _never_admits(policy: Policy, rules: RuleSet) -> Iterator[str]:
+    for rule in _rules(rules):
+        denial = policy.judge.denial(rule.text)
+        if denial and policy.judge.host(rule.text):
+            yield f"{rule}: {denial.reason}"
+        elif outside := _outside(policy.layers[:-1], rule.text):
+            yield f"{rule}: not in the allow set of {outside}"
+        elif wider := _wider(rules, rule.text):
+            yield f"{rule}: {wider} covers it already"
+
+
+def _never_refuses(policy: Policy, rules: RuleSet) -> Iterator[str]:
+    for rule in _rules(rules):
+        if wider := _wider(rules, rule.text):
+            yield f"{rule}: {wider} covers it already"
+        elif outside := _outside([layer for layer in policy.layers if layer.enforced], rule.text):
+            yield f"{rule}: not in the allow set of {outside}, so it only affects media"
+
+
+def _lifts_nothing(rules: RuleSet) -> Iterator[str]:
+    if rules.exceptions is not None and len(rules) <= MAX_LINTED:
+        hosts = set(rules.hosts())
+        covered = {domain for host in hosts for domain in suffixes(host)}
+        for host in rules.exceptions.hosts():
+            if host not in covered and hosts.isdisjoint(suffixes(host)):
+                yield f"in {rules.file}: the exception for {host} lifts no rule of that list"
+
+
+def _rules(rules: RuleSet) -> list[Rule]:
+    return [Rule(domain, rules.file, line) for line, domain in sorted(rules.domains)]
+
+
+def _wider(rules: RuleSet, domain: str) -> Rule | None:
+    return rules.match(domain.partition(".")[2], (), refusing=False) if not rules.patterns else None
+
+
+def _outside(layers: Sequence[Layer], domain: str) -> str | None:
+    """The first layer whose allow set has nothing at, above or below this domain."""
+    for layer in layers:
+        hosts = layer.allowed_hosts()
+        if hosts and not any(within(domain, host) or within(host, domain) for host in hosts):
+            return layer.name
+    return None
+
+
+def _steering(policy: Policy) -> Iterator[str]:
+    terms = policy.terms[SEARCH]
+    steering = terms.steering
+    if steering is NO_STEERING:
+        return
+    try:
+        sent = compose(_TYPICAL_QUERY, steering)
+    except GatewayError:
+        space = max(room(steering.required, steering.deny), 0)
+        yield f"its domains leave only {space} characters for a query; move some to a list"
+        return
+    if terms.needs_source and not any("(site:" in query for query in sent):
+        yield (
+            "its allow set is too wide to steer the query, so searches may come back nearly "
+            "empty; narrow it, or raise max_query_shards"
+        )

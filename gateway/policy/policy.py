@@ -1,0 +1,129 @@
+"""A named policy: a chain of layers, and the terms that they set on each endpoint."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from gateway.endpoints import ENDPOINTS, Endpoint
+from gateway.policy.judge import AllowSet, Judge, MediaJudge
+from gateway.policy.query import NO_STEERING, Steering, intersect
+from gateway.policy.rules import RuleSet
+
+MAX_STEERED = 1000
+"""No provider takes a wider allow set than this, so it is not spelt out."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layer:
+    """One policy file. None means that it leaves the setting to its parent."""
+
+    name: str
+    allow: tuple[RuleSet, ...] = ()
+    deny: tuple[RuleSet, ...] = ()
+    include_domains: tuple[str, ...] = ()
+    exclude_domains: tuple[str, ...] = ()
+    enforced: bool = True
+    endpoints: frozenset[str] = frozenset(ENDPOINTS)
+    exempt_endpoints: frozenset[str] = frozenset()
+    max_results: int | None = None
+    query_operators: bool | None = None
+    trust_displayed_link: bool | None = None
+    max_query_shards: int | None = None
+
+    def governs(self, endpoint: Endpoint) -> bool:
+        return bool(self.allow or self.deny) and endpoint.name not in self.exempt_endpoints
+
+    def allowed_hosts(self) -> Sequence[str] | None:
+        """The allow set spelt out, unless there is none or it is too wide."""
+        if not 0 < sum(map(len, self.allow)) <= MAX_STEERED:
+            return None
+        listed = (host for rules in self.allow for host in rules.hosts())
+        return tuple(dict.fromkeys((*self.include_domains, *listed)))
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a policy asks of one endpoint."""
+
+    permitted: bool
+    restricted: bool
+    needs_source: bool
+    """An allow set is in force, so content must show where it is from."""
+    pages: Judge
+    media: Judge
+    steering: Steering
+    max_results: int | None
+    trust_displayed_link: bool
+
+
+class Policy:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        """`layers` runs from the root of the `extends` chain down to the policy itself."""
+        self.name = layers[-1].name
+        self.layers = tuple(layers)
+        self.judge = _judges(layers)[0]
+        """Every layer's rules, whatever its mode and exemptions."""
+        self.terms = self._terms_by_endpoint([layer for layer in layers if layer.enforced])
+        self.reported: dict[Endpoint, Terms] = {}
+        """The terms if every layer were enforced. Empty when every layer is."""
+        if not all(layer.enforced for layer in layers):
+            self.reported = self._terms_by_endpoint(layers)
+
+    def _terms_by_endpoint(self, layers: Sequence[Layer]) -> dict[Endpoint, Terms]:
+        shared: dict[tuple[Layer, ...], tuple[Judge, Judge, Steering]] = {}
+        caps = [layer.max_results for layer in layers if layer.max_results]
+        terms = {}
+        for endpoint in ENDPOINTS.values():
+            governing = tuple(layer for layer in layers if layer.governs(endpoint))
+            if governing not in shared:
+                shared[governing] = (*_judges(governing), _steering(governing, layers))
+            pages, media, steering = shared[governing]
+            terms[endpoint] = Terms(
+                permitted=all(endpoint.name in layer.endpoints for layer in layers),
+                restricted=bool(governing),
+                needs_source=any(layer.allow for layer in governing),
+                pages=pages,
+                media=media,
+                steering=steering if endpoint.takes_operators else NO_STEERING,
+                max_results=min(caps, default=None),
+                trust_displayed_link=_trusts_breadcrumbs(layers, governing),
+            )
+        return terms
+
+
+def _judges(layers: Sequence[Layer]) -> tuple[Judge, Judge]:
+    deny = [rules for layer in layers for rules in layer.deny]
+    allow = [AllowSet(layer.name, layer.allow) for layer in layers if layer.allow]
+    # Allowed pages keep their images on CDNs, so only deny rules apply to media.
+    return Judge(deny, allow), MediaJudge(deny)
+
+
+def _steering(governing: Sequence[Layer], chain: Sequence[Layer]) -> Steering:
+    operators, shards = True, 1
+    for layer in chain:
+        operators = operators if layer.query_operators is None else layer.query_operators
+        shards = layer.max_query_shards or shards
+    if not operators:
+        return NO_STEERING
+    spelt = [hosts for layer in governing if (hosts := layer.allowed_hosts())]
+    inline = [layer.include_domains for layer in governing if _only_inline(layer)]
+    deny = dict.fromkeys(domain for layer in governing for domain in layer.exclude_domains)
+    return Steering(_common(spelt), _common(inline), tuple(deny), shards)
+
+
+def _only_inline(layer: Layer) -> bool:
+    return bool(layer.include_domains) and len(layer.allow) == 1
+
+
+def _common(sets: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(reduce(intersect, sets)) if sets else ()
+
+
+def _trusts_breadcrumbs(chain: Sequence[Layer], governing: Sequence[Layer]) -> bool:
+    """Trust is inherited, but a child cannot grant it over a parent's rules."""
+    trusts = False
+    for layer in chain:
+        trusts = trusts if layer.trust_displayed_link is None else layer.trust_displayed_link
+        if layer in governing and not trusts:
+            return False
+    return trusts

@@ -1,0 +1,80 @@
+"""Steering a query toward allowed sources. It is only a hint: the filter always runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.errors import GatewayError
+from gateway.policy.hosts import suffixes
+
+MAX_QUERY = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Steering:
+    allow: tuple[str, ...] = ()
+    """The narrowest allow set that can be spelt out. It is sent whole or not at all."""
+    required: tuple[str, ...] = ()
+    """What `include_domains` alone allows. This is sent when `allow` does not fit."""
+    deny: tuple[str, ...] = ()
+    max_shards: int = 1
+
+
+NO_STEERING = Steering()
+
+
+def with_operators(query: str, allow: Sequence[str], deny: Sequence[str]) -> str:
+    if not allow and not deny:
+        return query
+    # The caller's words come first, because Google ignores those past the 32nd.
+    text = f"({query})"
+    if allow:
+        text += f" (site:{' OR site:'.join(allow)})"
+    if deny:
+        text += f" -site:{' -site:'.join(deny)}"
+    return text
+
+
+def room(allow: Sequence[str], deny: Sequence[str]) -> int:
+    """How many characters these operators leave for a query."""
+    return MAX_QUERY - len(with_operators("", allow, deny))
+
+
+def compose(query: str, steering: Steering) -> list[str]:
+    """The queries to send: one, unless a wide allow set is split into shards."""
+    deny = steering.deny
+    whole = with_operators(query, steering.allow, deny)
+    if len(whole) <= MAX_QUERY:
+        return [whole]
+    if shards := _shards(query, steering):
+        return [with_operators(query, shard, deny) for shard in shards]
+    space = room(steering.required, deny)
+    if len(query) > space and (steering.required or deny):
+        raise GatewayError(
+            400,
+            "query_too_long",
+            f"q has {len(query)} characters, and the policy's restrictions leave room "
+            f"for {max(space, 0)}; shorten it",
+        )
+    return [with_operators(query, steering.required, deny)]
+
+
+def _shards(query: str, steering: Steering) -> list[list[str]]:
+    """The allow set in groups that each fit; no groups at all if that takes too many."""
+    shards: list[list[str]] = []
+    for domain in steering.allow if steering.max_shards > 1 else ():
+        if shards and len(query) <= room([*shards[-1], domain], steering.deny):
+            shards[-1].append(domain)
+        elif len(shards) < steering.max_shards and len(query) <= room([domain], steering.deny):
+            shards.append([domain])
+        else:
+            return []
+    return shards
+
+
+def intersect(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """The domains that lie within both sets."""
+
+    def inside(domains: Sequence[str], others: set[str]) -> list[str]:
+        return [domain for domain in domains if not others.isdisjoint(suffixes(domain))]
+
+    return tuple(dict.fromkeys(inside(first, set(second)) + inside(second, set(first))))

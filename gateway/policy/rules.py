@@ -1,0 +1,157 @@
+"""Sets of rules, and finding the one that covers a page."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import unquote
+
+import ada_url
+
+from gateway.policy.hosts import suffixes
+
+MAX_PATH = 8192
+"""Path rules are not tried on longer paths: such a link counts as denied, and never as allowed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    text: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.file}:{self.line})"
+
+
+class DomainTable:
+    """Domains with their line numbers, packed into hashed byte strings.
+
+    A dict of a million strings is four times the size, and holds the GIL for tens of
+    milliseconds each time it grows or is freed. Live searches would wait for that.
+    """
+
+    def __init__(self) -> None:
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._size = 0
+
+    def add(self, domain: str, line: int) -> None:
+        self._buckets[hash(domain) & 0xFFFF] += f"\n{domain} {line} ".encode()
+        self._size += 1
+
+    def line_of(self, domain: str) -> int | None:
+        bucket = self._buckets.get(hash(domain) & 0xFFFF)
+        if bucket is None or (start := bucket.find(f"\n{domain} ".encode())) < 0:
+            return None
+        return int(bucket[start:].split(maxsplit=2)[1])
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        for bucket in self._buckets.values():
+            words = bucket.decode().split()
+            yield from zip(map(int, words[1::2]), words[::2], strict=True)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A rule that is narrower than a whole domain: one host, a path, or both."""
+
+    domain: str
+    line: int
+    subdomains: bool = True
+    path: str = ""
+    """Lower-case and unescaped; `*` stands for any text."""
+    open_ended: bool = False
+    """The format says that `/ab` also covers `/abc`."""
+
+    def covers(self, path: str, *, loosely: bool) -> bool:
+        if not path.startswith(self._prefix):
+            return False
+        return bool((self._loose if loosely and self.open_ended else self._bounded).match(path))
+
+    @cached_property
+    def _prefix(self) -> str:
+        return self.path.partition("*")[0]
+
+    @cached_property
+    def _loose(self) -> re.Pattern[str]:
+        # Atomic groups keep the cost linear, however many wildcards a list author wrote.
+        first, *rest = map(re.escape, self.path.split("*"))
+        middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+        return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
+
+    @cached_property
+    def _bounded(self) -> re.Pattern[str]:
+        return re.compile(self._loose.pattern + r"(?:(?<=[/?&=])|(?![^/?&;]))", re.DOTALL)
+
+
+def path_readings(link: str) -> tuple[str, ...]:
+    """The path and query as a strict server would read them, and as a lax one would."""
+    url = ada_url.URL(link)
+    strict = unquote(url.pathname)
+    lax = posixpath.normpath("/" + unquote(strict).replace("\\", "/").lstrip("/"))
+    query = unquote(url.search)
+    return (strict + query).casefold(), (lax + query).casefold()
+
+
+@dataclass(eq=False)
+class RuleSet:
+    """The rules of one list file, or of one key in a policy file."""
+
+    file: str
+    domains: DomainTable = field(default_factory=DomainTable)
+    patterns: dict[str, list[Pattern]] = field(default_factory=dict)
+    exceptions: "RuleSet | None" = None
+
+    def __len__(self) -> int:
+        return len(self.domains) + sum(map(len, self.patterns.values()))
+
+    def hosts(self) -> list[str]:
+        """Every domain that a rule names, in file order."""
+        narrow = ((patterns[0].line, domain) for domain, patterns in self.patterns.items())
+        return list(dict.fromkeys(domain for _, domain in sorted([*self.domains, *narrow])))
+
+    def reads_path(self, host: str) -> bool:
+        """Whether the answer for this host can differ from page to page."""
+        if self.exceptions is not None and self.exceptions.reads_path(host):
+            return True
+        return any(pattern.path for pattern in self._patterns_for(host))
+
+    def match(self, host: str, paths: tuple[str, ...], *, refusing: bool) -> Rule | None:
+        """The rule that covers a page. With no `paths`, one that covers the whole host.
+
+        Doubt counts against the page: a rule that refuses needs any one reading of its path
+        to fit, and a rule that admits needs them all.
+        """
+        rule = self._domain_rule(host) or self._pattern_rule(host, paths, refusing)
+        if rule and self.exceptions and self.exceptions.match(host, paths, refusing=not refusing):
+            return None
+        return rule
+
+    def _domain_rule(self, host: str) -> Rule | None:
+        for domain in suffixes(host):
+            if (line := self.domains.line_of(domain)) is not None:
+                return Rule(domain, self.file, line)
+        return None
+
+    def _pattern_rule(self, host: str, paths: tuple[str, ...], refusing: bool) -> Rule | None:
+        enough = any if refusing else all
+        for pattern in self._patterns_for(host):
+            fits = (
+                pattern.covers(path, loosely=refusing) if len(path) <= MAX_PATH else refusing
+                for path in paths
+            )
+            if not pattern.path or (paths and enough(fits)):
+                return Rule(pattern.domain + pattern.path, self.file, pattern.line)
+        return None
+
+    def _patterns_for(self, host: str) -> Iterator[Pattern]:
+        if self.patterns:
+            for domain in suffixes(host):
+                for pattern in self.patterns.get(domain, ()):
+                    if pattern.subdomains or domain == host:
+                        yield pattern
