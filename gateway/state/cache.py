@@ -1,0 +1,119 @@
+"""Upstream replies, unfiltered: a byte-bounded LRU in front of Redis, if there is one."""
+
+import asyncio
+import struct
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from enum import Enum, auto
+
+from gateway.errors import GatewayError
+from gateway.state.shared import Shared
+
+_ENTRY_OVERHEAD = 300
+_MAX_SHARED_BYTES = 1024 * 1024
+_STAMP = struct.Struct("!d")
+_PREFIX = "serpgate:1:cache:"
+
+Fetch = Callable[[], Awaitable[tuple[bytes, bool]]]
+"""Returns a reply and whether it may be kept."""
+
+
+class Origin(Enum):
+    FETCHED = auto()
+    JOINED = auto()
+    STORED = auto()
+
+
+class Cache:
+    def __init__(self, shared: Shared | None) -> None:
+        self._shared = shared
+        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        self._flights: dict[str, list[asyncio.Future[bytes | None]]] = {}
+        self.ttl = 0.0
+        self._max_bytes = 0
+        self.bytes = 0
+
+    def configure(self, ttl: float, max_bytes: int) -> None:
+        self.ttl, self._max_bytes = ttl, max_bytes if ttl else 0
+        self._evict()
+
+    def peek(self, key: str) -> bytes | None:
+        """What this process holds."""
+        entry = self._entries.get(key)
+        if entry is None or not 0 <= time.time() - entry[0] < self.ttl:
+            return None
+        self._entries.move_to_end(key)
+        return entry[1]
+
+    async def get(self, key: str) -> bytes | None:
+        value = self.peek(key)
+        if value is None and self._shared and self.ttl:
+            stored = await self._shared.call("GET", _PREFIX + key)
+            if stored and len(stored) > _STAMP.size:
+                # Keeping the first replica's stamp stops copies from outliving the original.
+                stamp = min(_STAMP.unpack_from(stored)[0], time.time())
+                self._keep(key, stamp, stored[_STAMP.size :])
+                return self.peek(key)
+        return value
+
+    def put(self, key: str, value: bytes) -> None:
+        now = time.time()
+        self._keep(key, now, value)
+        if self._shared and self.ttl and len(value) <= _MAX_SHARED_BYTES:
+            milliseconds = int(self.ttl * 1000) + 1
+            self._shared.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)
+
+    async def through(
+        self, key: str, fetch: Fetch, *, fresh: bool, deadline: float
+    ) -> tuple[bytes, Origin]:
+        """A stored reply, a share of an identical call in flight, or else a new one."""
+        if fresh or not self.ttl:
+            return await self._fetch(key, fetch), Origin.FETCHED
+        if (value := self.peek(key)) is not None:
+            return value, Origin.STORED
+        while (followers := self._flights.get(key)) is not None:
+            followers.append(asyncio.get_running_loop().create_future())
+            # None means that the leader was cancelled, so one of its followers takes over.
+            value = await asyncio.wait_for(followers[-1], deadline - time.monotonic())
+            if value is not None:
+                return value, Origin.JOINED
+        return await self._lead(key, fetch)
+
+    async def _lead(self, key: str, fetch: Fetch) -> tuple[bytes, Origin]:
+        followers = self._flights.setdefault(key, [])
+        value = None
+        try:
+            if self._shared and (value := await self.get(key)) is not None:
+                return value, Origin.STORED
+            value = await self._fetch(key, fetch)
+            return value, Origin.FETCHED
+        except GatewayError as error:
+            for follower in followers:
+                if not follower.done():
+                    follower.set_exception(error)
+            raise
+        finally:
+            del self._flights[key]
+            for follower in followers:
+                if not follower.done():
+                    follower.set_result(value)
+
+    async def _fetch(self, key: str, fetch: Fetch) -> bytes:
+        value, keep = await fetch()
+        if keep:
+            self.put(key, value)
+        return value
+
+    def _keep(self, key: str, stamp: float, value: bytes) -> None:
+        if (old := self._entries.pop(key, None)) is not None:
+            self.bytes -= len(old[1]) + _ENTRY_OVERHEAD
+        if len(value) + _ENTRY_OVERHEAD <= self._max_bytes:
+            self._entries[key] = stamp, value
+            self.bytes += len(value) + _ENTRY_OVERHEAD
+            self._evict()
+
+    def _evict(self) -> None:
+        while self.bytes > self._max_bytes:
+            _, (_, value) = self._entries.popitem(last=False)
+            self.bytes -= len(value) + _ENTRY_OVERHEAD

@@ -1,0 +1,66 @@
+"""Daily counts on disk. Requests are written down before they are served, never after."""
+
+import sqlite3
+from pathlib import Path
+
+FILE_NAME = "usage.sqlite3"
+SCHEMA_VERSION = 1
+
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS usage (
+        client TEXT NOT NULL,
+        day INTEGER NOT NULL,  -- days since 1970-01-01, UTC
+        reserved INTEGER NOT NULL,
+        PRIMARY KEY (client, day)
+    ) WITHOUT ROWID;
+    PRAGMA user_version = {SCHEMA_VERSION};
+    COMMIT;
+"""
+
+
+class Ledger:
+    """Safe to share between processes. Raises sqlite3.Error or OSError when it cannot write."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._db = sqlite3.connect(folder / FILE_NAME, timeout=1, isolation_level=None)
+        try:
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > SCHEMA_VERSION:
+                raise sqlite3.DatabaseError(f"{FILE_NAME} was written by a newer serpgate")
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            self._db.executescript(_SCHEMA)
+        except sqlite3.Error:
+            self._db.close()
+            raise
+
+    def reserved(self, client: str, day: int) -> int:
+        query = "SELECT reserved FROM usage WHERE client = ? AND day = ?"
+        row = self._db.execute(query, (client, day)).fetchone()
+        return int(row[0]) if row else 0
+
+    def reserve(self, client: str, day: int, count: int, limit: int) -> int | None:
+        """Add `count` unless that passes `limit`. Returns the new total if it was added."""
+        rows = self._db.execute(
+            "INSERT INTO usage SELECT ?1, ?2, ?3 WHERE ?3 <= ?4 ON CONFLICT DO UPDATE"
+            " SET reserved = reserved + ?3 WHERE reserved + ?3 <= ?4 RETURNING reserved",
+            (client, day, count, limit),
+        ).fetchall()
+        return int(rows[0][0]) if rows else None
+
+    def raise_to(self, client: str, day: int, total: int) -> None:
+        self._db.execute(
+            "INSERT INTO usage VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+            " SET reserved = max(reserved, ?3)",
+            (client, day, total),
+        )
+
+    def release(self, client: str, day: int, count: int) -> None:
+        self._db.execute(
+            "UPDATE usage SET reserved = max(reserved - ?3, 0) WHERE client = ?1 AND day = ?2",
+            (client, day, count),
+        )
+
+    def close(self) -> None:
+        self._db.close()

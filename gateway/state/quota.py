@@ -1,0 +1,76 @@
+"""One client's limits, and this process's count against them."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from gateway.errors import GatewayError
+
+DAY = 86_400
+MINUTE = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    client: str
+    per_minute: int | None = None
+    per_day: int | None = None
+
+
+def over_minute(quota: Quota, seconds: int) -> GatewayError:
+    message = f"this key's limit of {quota.per_minute} requests per minute leaves no room"
+    return GatewayError(429, "rate_limited", message, retry_after=str(max(seconds, 1)))
+
+
+def over_day(quota: Quota, now: int) -> GatewayError:
+    message = f"this key's limit of {quota.per_day} requests per UTC day leaves no room"
+    return GatewayError(429, "daily_limit", message, retry_after=str(DAY - now % DAY))
+
+
+@dataclass(slots=True)
+class Window:
+    """Requests in the last minute, by the second."""
+
+    seconds: deque[list[int]] = field(default_factory=deque)
+    total: int = 0
+
+    def count(self, now: int) -> int:
+        while self.seconds and self.seconds[0][0] <= now - MINUTE:
+            self.total -= self.seconds.popleft()[1]
+        return self.total
+
+    def wait(self, now: int, count: int, limit: int) -> int:
+        """Seconds until `count` more would fit."""
+        excess = self.count(now) + count - limit
+        if excess <= 0:
+            return 0
+        for second, used in self.seconds:
+            excess -= used
+            if excess <= 0:
+                return second + MINUTE - now
+        return MINUTE
+
+    def add(self, now: int, count: int) -> None:
+        self.count(now)
+        if not self.seconds or self.seconds[-1][0] < now:
+            self.seconds.append([now, 0])
+        self.seconds[-1][1] += count
+        self.total += count
+
+    def remove(self, second: int, count: int) -> None:
+        for entry in reversed(self.seconds):
+            if entry[0] == second:
+                entry[1] -= count
+                self.total -= count
+                return
+
+
+@dataclass(slots=True)
+class Tally:
+    day: int
+    used: int = 0
+    """Today's requests, on every replica as far as this one knows."""
+    spare: int = 0
+    """Reserved in the ledger and not yet used."""
+    unshared: int = 0
+    """Served while Redis was away, and not yet added there."""
+    window: Window = field(default_factory=Window)

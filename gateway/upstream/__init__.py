@@ -1,0 +1,1 @@
+"""Getting replies: routing, caching, retries, pacing and the wire."""

@@ -1,0 +1,134 @@
+"""What an upstream's failure means: for the caller, for a retry and for its health."""
+
+import math
+import re
+import time
+from enum import Enum, auto
+from typing import Any
+
+import httpx
+
+from gateway.errors import GatewayError
+from gateway.upstream.model import Upstream
+from gateway.upstream.providers.base import Diagnosis, Problem
+from gateway.upstream.retry_after import parse_retry_after
+
+_MAX_QUOTE = 200
+_ADDRESS = re.compile(r"\S*(?://|\w\.\w)\S*")
+
+
+class Blame(Enum):
+    CALLER = auto()
+    """Any upstream would refuse it, so none is tried and none is benched."""
+    UPSTREAM = auto()
+    ACCOUNT = auto()
+    """The key or its credit. It will not mend by itself, so it benches at once."""
+
+
+class UpstreamError(GatewayError):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        blame: Blame = Blame.UPSTREAM,
+        *,
+        retryable: bool = False,
+        hint: float | None = None,
+        retry_after: str | None = None,
+    ) -> None:
+        super().__init__(status, code, message, retry_after=retry_after)
+        self.blame = blame
+        self.retryable = retryable
+        self.hint = hint
+
+
+class OperatorsRefused(UpstreamError):
+    """A free Serper account does not take this query's operators."""
+
+
+def timed_out(upstream: Upstream) -> UpstreamError:
+    return UpstreamError(504, "upstream_timeout", f"upstream {upstream.name} took too long")
+
+
+def bad_reply(upstream: Upstream, why: str) -> UpstreamError:
+    return UpstreamError(502, "upstream_bad_reply", f"upstream {upstream.name}: {why}")
+
+
+def from_transport(upstream: Upstream, error: httpx.RequestError) -> UpstreamError:
+    if isinstance(error, httpx.DecodingError):
+        return bad_reply(upstream, str(error))
+    if isinstance(error, httpx.TimeoutException):
+        return timed_out(upstream)
+    if isinstance(error, httpx.ConnectError):
+        message = f"upstream {upstream.name} cannot be reached: {error}"
+        return UpstreamError(502, "upstream_unreachable", message, retryable=True)
+    # The request may have been billed, so it is not sent again.
+    return UpstreamError(502, "upstream_error", f"upstream {upstream.name}: {error}")
+
+
+def from_reply(
+    upstream: Upstream, response: httpx.Response, data: Any, diagnosis: Diagnosis, key: str | None
+) -> UpstreamError:
+    name, status = f"upstream {upstream.name}", response.status_code
+    match diagnosis.problem:
+        case Problem.AUTH if upstream.forwards_key:
+            return UpstreamError(403, "unauthorized", "Serper refused this key", Blame.CALLER)
+        case Problem.CREDITS if upstream.forwards_key:
+            return UpstreamError(400, "upstream_credits", "Not enough credits", Blame.CALLER)
+        case Problem.AUTH:
+            why = diagnosis.note or f"refused the gateway's key; check {upstream.key_label}"
+            return UpstreamError(502, "upstream_auth", f"{name} {why}", Blame.ACCOUNT)
+        case Problem.CREDITS:
+            message = f"{name} has no credit left on the key from {upstream.key_label}"
+            return UpstreamError(502, "upstream_credits", message, Blame.ACCOUNT)
+        case Problem.QUERY | Problem.OPERATORS:
+            kind = OperatorsRefused if diagnosis.problem is Problem.OPERATORS else UpstreamError
+            message = f"{name} refused the request{_quote(data, key)}"
+            return kind(400, "upstream_rejected", message, Blame.CALLER)
+        case Problem.RATE:
+            hint, retry_after = _hint(upstream, response)
+            return UpstreamError(
+                429,
+                "upstream_rate_limited",
+                f"{name} is limiting the rate of requests",
+                Blame.CALLER if upstream.forwards_key else Blame.UPSTREAM,
+                retryable=hint is not None,
+                hint=hint,
+                retry_after=retry_after,
+            )
+    if status == 508:
+        message = f"{name} leads back to this gateway; check base_url and SERPER_BASE_URL"
+        return UpstreamError(508, "loop_detected", message)
+    message = f"{name} {diagnosis.note or f'answered with status {status}'}"
+    if 300 <= status < 400:
+        message += "; redirects are never followed"
+    if status not in (502, 503, 504):
+        return UpstreamError(502, "upstream_error", message)
+    retry_after = response.headers.get("retry-after")
+    hint = parse_retry_after(retry_after or "", time.time())
+    return UpstreamError(
+        status, "upstream_error", message, retryable=True, hint=hint, retry_after=retry_after
+    )
+
+
+def _hint(upstream: Upstream, response: httpx.Response) -> tuple[float | None, str | None]:
+    """Seconds to wait, and the Retry-After for the caller."""
+    now = time.time()
+    if (retry_after := response.headers.get("retry-after")) is not None:
+        return parse_retry_after(retry_after, now), retry_after
+    seconds = upstream.provider.reset_in(response.headers, now)
+    if seconds is None or not math.isfinite(seconds):
+        return None, None
+    return seconds, str(math.ceil(seconds))
+
+
+def _quote(data: Any, key: str | None) -> str:
+    """The upstream's own words, less the key and anything that looks like an address."""
+    text = data
+    for name in ("error", "detail", "error", "message"):
+        text = text.get(name, text) if isinstance(text, dict) else text
+    if not isinstance(text, str) or not text:
+        return ""
+    text = text.replace(key, "[key]") if key else text
+    return ": " + _ADDRESS.sub("[address]", text[:_MAX_QUOTE])

@@ -1,0 +1,98 @@
+"""Configured upstreams and routes, and what a request carries to them and back."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import httpx
+
+from gateway import __version__
+from gateway.endpoints import SCRAPE, Endpoint, Json
+from gateway.observe.record import Record
+from gateway.upstream.providers.base import Provider
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """An endpoint and its key. They live in one immutable object so that they stay paired."""
+
+    name: str
+    provider: Provider
+    base_url: str = field(repr=False)
+    scrape_base_url: str | None = field(default=None, repr=False)
+    key: str | None = field(default=None, repr=False)
+    key_label: str = ""
+    """Where the operator should look when the key is refused."""
+    key_source: str | None = field(default=None, repr=False)
+    """The variable or file, which changes apart from the config. None for any other source."""
+    forwards_key: bool = False
+    model: str | None = None
+    max_retries: int = 0
+    retry_budget_seconds: float = 30
+    timeout_seconds: float = 30
+    resolve_budget_seconds: float = 5
+    bench_seconds: float = 30
+    max_concurrency: int | None = None
+    requests_per_second: float | None = None
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal across reloads and replicas for as long as it is the same account."""
+        parts = (self.name, self.provider.name, self.base_url, self.scrape_base_url, self.key)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def origin(self) -> str:
+        """All of the endpoint that may be shown."""
+        return origin_of(self.base_url)
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        return {
+            "user-agent": f"serpgate/{__version__}",
+            "accept": "application/json",
+            **self.provider.headers,
+        }
+
+    def serves(self, endpoint: Endpoint) -> bool:
+        if endpoint is SCRAPE and self.scrape_base_url is None:
+            return False
+        return endpoint.name in self.provider.endpoints
+
+
+def origin_of(url: str) -> str:
+    parsed = httpx.URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    upstreams: tuple[Upstream, ...]
+    deadline_seconds: float
+    fuse: bool = False
+
+
+@dataclass(slots=True)
+class Errand:
+    """What sending needs to know of the request that it is for."""
+
+    record: Record
+    via: str
+    caller_key: str | None = field(default=None, repr=False)
+    fresh: bool = False
+    """The caller asked to bypass the cache."""
+    deadline: float = 0
+
+
+@dataclass(slots=True)
+class Page:
+    """One upstream's unfiltered reply to one search, in Serper's shape."""
+
+    item: int
+    reply: Json
+    upstream: Upstream
+    stored: bool = False
+    """It came from the cache, with no wait."""
+    num: int | None = None
+    """The most rows to deliver, where the upstream may give more."""
+    ignored: tuple[str, ...] = ()

@@ -1,0 +1,12 @@
+"""The registry. A provider is a module of this package that defines `PROVIDER`."""
+
+from importlib import import_module
+
+from gateway.upstream.providers.base import Provider
+
+NAMES = ("serper",)
+
+
+def provider(name: str) -> Provider:
+    found: Provider = import_module(f"{__name__}.{name}").PROVIDER
+    return found

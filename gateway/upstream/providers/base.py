@@ -1,0 +1,120 @@
+"""What the shared code needs from a provider. Providers are pure: they never send."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import httpx
+
+from gateway.endpoints import Endpoint, Json, SearchRequest
+from gateway.errors import GatewayError
+from gateway.policy.query import Steering
+
+
+class Unsupported(GatewayError):
+    """This upstream cannot serve the request. Another on the route may."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(400, "unsupported", message)
+
+
+class WrongShape(Exception):
+    """The message completes the sentence "the reply ..."."""
+
+
+class Problem(Enum):
+    AUTH = auto()
+    CREDITS = auto()
+    RATE = auto()
+    QUERY = auto()
+    OPERATORS = auto()
+    FAILED = auto()
+    NO_HITS = auto()
+    """Reported as an error by the provider, but an empty success to us."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    problem: Problem
+    note: str = ""
+    """Our own words, never the upstream's. They follow the upstream's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Auth:
+    """The one field in which a provider takes its key."""
+
+    name: str
+    prefix: str = ""
+    in_query: bool = False
+
+
+BEARER = Auth("authorization", "Bearer ")
+X_API_KEY = Auth("x-api-key")
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One HTTP call, less its host and key, and how to read the answer."""
+
+    endpoint: Endpoint
+    items: Sequence[int]
+    """Which of the request's searches it answers."""
+    read: Callable[[Any], list[Json]]
+    path: str
+    body: bytes | None = None
+    """JSON to POST. Without it, the call is a GET of `query`."""
+    query: str = ""
+    num: int | None = None
+    ignored: tuple[str, ...] = ()
+
+
+_BY_STATUS = {
+    400: Problem.QUERY,
+    401: Problem.AUTH,
+    402: Problem.CREDITS,
+    403: Problem.AUTH,
+    413: Problem.QUERY,
+    414: Problem.QUERY,
+    422: Problem.QUERY,
+    429: Problem.RATE,
+}
+
+
+def _nothing(*_: object) -> None:
+    return None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Provider:
+    name: str
+    base_url: str | None
+    """None if there is no hosted service to default to."""
+    base_url_env: str | None = None
+    scrape_base_url: str | None = None
+    key_env: str | None
+    """None if it needs no key."""
+    auth: Auth = BEARER
+    headers: Mapping[str, str] = field(default_factory=dict)
+    endpoints: frozenset[str] = frozenset({"search"})
+    default_model: str | None = None
+    timeout_seconds: float = 30
+    quirks: Callable[[int, Json], Diagnosis | Problem | None] = _nothing
+    """Reads a status and body that do not mean what they usually do."""
+    reset_in: Callable[[httpx.Headers, float], float | None] = _nothing
+    """Seconds until its own rate-limit header says to try again, given the Unix time."""
+    transport: httpx.AsyncBaseTransport | None = None
+    """For a provider that is a library and does its own HTTP."""
+    extra: str | None = None
+    """The optional dependency that it needs."""
+
+    def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
+        raise NotImplementedError
+
+    def diagnose(self, status: int, data: Any) -> Diagnosis | None:
+        """None for a success."""
+        found = self.quirks(status, data if isinstance(data, dict) else {})
+        if found is None and not 200 <= status < 300:
+            found = _BY_STATUS.get(status, Problem.FAILED)
+        return Diagnosis(found) if isinstance(found, Problem) else found

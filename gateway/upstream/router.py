@@ -1,0 +1,92 @@
+"""Choosing upstreams: one after another until one answers, or all at once."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from gateway.endpoints import SCRAPE, SearchRequest
+from gateway.errors import GatewayError
+from gateway.policy.query import Steering
+from gateway.upstream.failures import Blame, UpstreamError
+from gateway.upstream.fetcher import Fetcher
+from gateway.upstream.health import HealthBoard
+from gateway.upstream.model import Errand, Page, Route, Upstream
+from gateway.upstream.providers.base import Unsupported
+
+
+@dataclass(slots=True)
+class Fetched:
+    pages: list[Page]
+    failures: dict[str, GatewayError] = field(default_factory=dict)
+    """The members of a fusion that gave nothing."""
+
+
+class Router:
+    def __init__(self, fetcher: Fetcher, board: HealthBoard) -> None:
+        self._fetcher = fetcher
+        self._board = board
+
+    async def fetch(
+        self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
+    ) -> Fetched:
+        if not route.upstreams:
+            why = "; set scrape_base_url" if request.endpoint is SCRAPE else ""
+            raise Unsupported(f"no upstream on this route serves /{request.endpoint.name}{why}")
+        errand.deadline = time.monotonic() + route.deadline_seconds
+        if route.fuse:
+            return await self._fuse(route, request, steering, errand)
+        return await self._fail_over(route, request, steering, errand)
+
+    async def _fail_over(
+        self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
+    ) -> Fetched:
+        upstreams = list(route.upstreams)
+        if len(upstreams) > 1:
+            # Benched ones go last rather than away: trying beats a certain failure.
+            upstreams.sort(key=lambda upstream: not self._board.of(upstream).available)
+        errors: list[GatewayError] = []
+        for upstream in upstreams:
+            if errors and time.monotonic() >= errand.deadline:
+                break
+            errand.record.upstream = upstream.name
+            try:
+                return Fetched(await self._fetcher.fetch(upstream, request, steering, errand))
+            except GatewayError as error:
+                if isinstance(error, UpstreamError) and error.blame is Blame.CALLER:
+                    raise
+                errors.append(error)
+        raise _most_telling(errors)
+
+    async def _fuse(
+        self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
+    ) -> Fetched:
+        async def ask(upstream: Upstream) -> list[Page] | GatewayError:
+            health = self._board.of(upstream)
+            if health.benched_for and not health.available and anyone_available:
+                return health.benched_for
+            try:
+                return await self._fetcher.fetch(upstream, request, steering, errand)
+            except GatewayError as error:
+                return error
+
+        # Every wait below is bounded by the errand's deadline, which is what ends stragglers.
+        anyone_available = any(self._board.of(upstream).available for upstream in route.upstreams)
+        fetched = Fetched([])
+        answers = await asyncio.gather(*map(ask, route.upstreams))
+        for upstream, answer in zip(route.upstreams, answers, strict=True):
+            if isinstance(answer, GatewayError):
+                fetched.failures[upstream.name] = answer
+            else:
+                fetched.pages += answer
+        if not fetched.pages:
+            raise _most_telling(list(fetched.failures.values()))
+        answered = dict.fromkeys(page.upstream.name for page in fetched.pages)
+        errand.record.upstream = ",".join(answered)
+        return fetched
+
+
+def _most_telling(errors: list[GatewayError]) -> GatewayError:
+    """The last real failure. That an upstream could not take the request says less."""
+    error = next((e for e in reversed(errors) if isinstance(e, UpstreamError)), errors[-1])
+    # A copy, since the same error may be shared with other requests.
+    return GatewayError(error.status, error.code, error.message, retry_after=error.retry_after)

@@ -1,0 +1,137 @@
+"""Sending one exchange to one upstream: pacing, the key, time limits, retries and health."""
+
+import asyncio
+import logging
+import time
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlencode
+
+import httpx
+import orjson
+
+from gateway.endpoints import RESOLVE, SCRAPE, Json
+from gateway.upstream import failures
+from gateway.upstream.failures import Blame, UpstreamError
+from gateway.upstream.health import Health, HealthBoard
+from gateway.upstream.model import Errand, Upstream
+from gateway.upstream.providers.base import Exchange, Problem, WrongShape
+from gateway.upstream.retry import with_retries
+from gateway.upstream.transport import Transport
+
+log = logging.getLogger(__name__)
+
+# A shorter key is a placeholder, and scrubbing it would mangle ordinary words.
+_MIN_SCRUBBED_KEY = 12
+_parse_url = lru_cache(maxsize=256)(httpx.URL)
+
+
+class Sender:
+    def __init__(self, board: HealthBoard) -> None:
+        self._board = board
+        self._transport = Transport()
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def send(
+        self, upstream: Upstream, exchange: Exchange, errand: Errand
+    ) -> tuple[bytes, list[Json]]:
+        """The upstream's body, and the replies read from it."""
+        health = self._board.of(upstream)
+        key = errand.caller_key if upstream.forwards_key else upstream.key
+        request = _request(upstream, exchange, key, errand.via)
+
+        async def attempt() -> tuple[bytes, list[Json]]:
+            try:
+                response = await self._call(upstream, health, request, errand)
+                result = _read(upstream, exchange, response, key)
+            except UpstreamError as error:
+                health.attempts[error.code] += 1
+                raise
+            health.attempts["ok"] += 1
+            return result
+
+        health.trying(upstream)
+        try:
+            result = await with_retries(attempt, upstream, errand.deadline)
+        except UpstreamError as error:
+            # A page that will not load, or a slow /resolve, says nothing about searches.
+            incidental = exchange.endpoint.fetches_url or exchange.endpoint is RESOLVE
+            if not incidental or error.blame is Blame.ACCOUNT:
+                health.failed(upstream, error)
+            raise
+        if exchange.endpoint is not RESOLVE:
+            health.succeeded(upstream)
+        return result
+
+    async def _call(
+        self, upstream: Upstream, health: Health, request: httpx.Request, errand: Errand
+    ) -> httpx.Response:
+        record = errand.record
+        if not health.pacer.try_acquire():
+            await health.pacer.acquire(record.client, errand.deadline)
+        record.attempts += 1
+        log.debug("request %s: calling %s at %s", record.id, upstream.name, upstream.origin)
+        transport = upstream.provider.transport or self._transport
+        started, billable = time.monotonic(), True
+        try:
+            async with asyncio.timeout(min(upstream.timeout_seconds, errand.deadline - started)):
+                response = await transport.handle_async_request(request)
+            billable = response.is_success
+            return response
+        except TimeoutError:
+            raise failures.timed_out(upstream) from None
+        except httpx.RequestError as error:
+            billable = not isinstance(error, httpx.ConnectError)
+            raise failures.from_transport(upstream, error) from None
+        finally:
+            health.pacer.release()
+            record.billable |= billable
+            record.upstream_seconds += time.monotonic() - started
+
+
+def _request(upstream: Upstream, exchange: Exchange, key: str | None, via: str) -> httpx.Request:
+    """Built from the snapshot and the checked parameters alone, never from the caller's headers."""
+    auth, query = upstream.provider.auth, exchange.query
+    headers = {**upstream.headers, "via": via}
+    if key and auth.in_query:
+        query += "&" + urlencode({auth.name: key})
+    elif key:
+        headers[auth.name] = auth.prefix + key
+    base = upstream.scrape_base_url if exchange.endpoint is SCRAPE else upstream.base_url
+    if exchange.body is None:
+        url = f"{base}{exchange.path}?{query}"
+        return httpx.Request("GET", url, headers=headers, stream=httpx.ByteStream(b""))
+    headers["content-type"] = "application/json"
+    stream = httpx.ByteStream(exchange.body)
+    return httpx.Request(
+        "POST", _parse_url(f"{base}{exchange.path}"), headers=headers, stream=stream
+    )
+
+
+def _read(
+    upstream: Upstream, exchange: Exchange, response: httpx.Response, key: str | None
+) -> tuple[bytes, list[Json]]:
+    assert isinstance(response.stream, httpx.ByteStream)
+    body = b"".join(response.stream)
+    if key and len(key) >= _MIN_SCRUBBED_KEY:
+        body = body.replace(key.encode(), b"[key]")
+    try:
+        data: Any = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        if response.is_success:
+            raise failures.bad_reply(upstream, "the reply is not JSON") from None
+        data = None
+    if diagnosis := upstream.provider.diagnose(response.status_code, data):
+        if diagnosis.problem is not Problem.NO_HITS:
+            raise failures.from_reply(upstream, response, data, diagnosis, key)
+        body, data = b"{}", {}
+    return body, read_replies(upstream, exchange, data)
+
+
+def read_replies(upstream: Upstream, exchange: Exchange, data: Any) -> list[Json]:
+    try:
+        return exchange.read(data)
+    except WrongShape as error:
+        raise failures.bad_reply(upstream, f"the reply {error}") from None
