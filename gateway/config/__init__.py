@@ -1,0 +1,1 @@
+"""The operator's files: their schema, loading them as one snapshot, and watching them."""

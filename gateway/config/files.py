@@ -1,0 +1,85 @@
+"""One pass over the operator's files: what was read, in what state, and what was wrong."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+from gateway.errors import Fault
+
+MAX_TOML_BYTES = 8 * 1024 * 1024
+
+Stamps = dict[Path, Hashable]
+
+
+class Unreadable(Exception):
+    """The message says why, and leaves out the path, which came from a configured value."""
+
+
+def policy_files(folder: Path) -> list[Path]:
+    # Dot files are editors' scratch copies and Kubernetes' own `..data`.
+    paths = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in paths if path.suffix.lower() == ".toml")
+
+
+def stamp(path: Path) -> Hashable:
+    """Changes whenever what `path` leads to does, through any symlinks."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            return tuple(policy_files(path))
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamps(paths: Iterable[Path]) -> Stamps:
+    return {path: stamp(path) for path in paths}
+
+
+def shown(path: Path) -> str:
+    return os.path.normpath(path).encode(errors="replace").decode()
+
+
+class Files:
+    def __init__(self) -> None:
+        self.stamps: Stamps = {}
+        self.faults: list[Fault] = []
+        self._digest = hashlib.sha256()
+
+    @property
+    def version(self) -> str:
+        """The same on every replica that holds the same files."""
+        return self._digest.hexdigest()[:12]
+
+    def watch(self, path: Path) -> Hashable:
+        return self.stamps.setdefault(path, stamp(path))
+
+    def include(self, content: bytes) -> None:
+        """Make something count toward the version."""
+        self._digest.update(hashlib.sha256(content).digest())
+
+    def bytes(self, path: Path, limit: int) -> bytes:
+        self.watch(path)
+        try:
+            # Opening a pipe would wait for ever.
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise Unreadable("is not a regular file")
+            with path.open("rb") as file:
+                content = file.read(min(path.stat().st_size, limit) + 1)
+        except FileNotFoundError:
+            raise Unreadable("does not exist") from None
+        except OSError as error:
+            raise Unreadable(f"cannot be read: {error.strerror}") from None
+        if len(content) > limit:
+            raise Unreadable(f"is larger than the limit of {limit // 1024:,} KiB")
+        return content
+
+    def text(self, path: Path, limit: int = MAX_TOML_BYTES) -> str:
+        content = self.bytes(path, limit)
+        self.include(content)
+        try:
+            return content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise Unreadable("is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,87 @@
+"""Keys, from wherever a table says that they are. No message here holds a value."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gateway.config.document import Document
+from gateway.config.files import Unreadable
+from gateway.config.schema import GatewayFile
+
+MAX_KEY_BYTES = 8 * 1024
+_SENDABLE = re.compile(r"[!-~]+")
+
+Config = Document[GatewayFile]
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    value: str = field(repr=False)
+    label: str
+    """Its variable or setting, for messages."""
+    source: str | None = field(default=None, repr=False)
+    """Its variable or file, if it lives outside the config."""
+
+
+def digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()
+
+
+def is_sendable(key: str) -> bool:
+    return len(key) <= MAX_KEY_BYTES and _SENDABLE.fullmatch(key) is not None
+
+
+def read_key(
+    config: Config, table: str, sources: Mapping[str, str | None], default_env: str | None = None
+) -> Key | None:
+    """`sources` maps each setting that could give the key, by name, to its value."""
+    if any(config.has_fault(f"{table}.{setting}") for setting in sources):
+        return None
+    given = [(setting, value) for setting, value in sources.items() if value is not None]
+    if not given and default_env:
+        given = [(next(name for name in sources if name.endswith("_env")), default_env)]
+    if len(given) != 1:
+        config.fault(f"{table}.{next(iter(sources))}", f"set exactly one of {', '.join(sources)}")
+        return None
+    setting, value = given[0]
+    place = f"{table}.{setting}"
+    try:
+        return _read(config, place, value)
+    except Unreadable as error:
+        config.fault(place, str(error))
+        return None
+
+
+def read_digest(config: Config, table: str, sources: Mapping[str, str | None]) -> bytes | None:
+    """For keys that are only ever compared, and so may be given as a hash."""
+    if (key := read_key(config, table, sources)) is None:
+        return None
+    return bytes.fromhex(key.value) if key.label.endswith("_sha256") else digest(key.value)
+
+
+def _read(config: Config, place: str, value: str) -> Key:
+    label, source, subject, text = place, None, "the key", value
+    if place.endswith("_env"):
+        # A key pasted in place of its variable's name must not be echoed.
+        named = value in os.environ or re.fullmatch(r"[A-Z0-9]+(_[A-Z0-9]+)+", value)
+        label, source = value if named else place, f"env:{value}"
+        subject = f"the variable {value}" if named else "the variable that it names"
+        text = os.environ.get(value, "")
+    elif place.endswith("_file"):
+        path = config.beside(value)
+        source, subject = f"file:{os.path.normpath(path.absolute())}", "the file that it names"
+        try:
+            text = config.files.text(path, MAX_KEY_BYTES)
+        except Unreadable as error:
+            raise Unreadable(f"{subject} {error}") from None
+
+    key = text.strip()
+    if not key.strip("\"' "):
+        raise Unreadable(f"{subject} is missing or blank; set it to the key")
+    if key[0] in "\"'" or key[-1] in "\"'":
+        raise Unreadable(f"{subject} has quotes around it; remove them")
+    if not is_sendable(key):
+        raise Unreadable(f"{subject} holds spaces, lines or non-ASCII text; give the key alone")
+    return Key(key, label, source)

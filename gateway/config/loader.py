@@ -1,0 +1,159 @@
+"""Loading every file as one snapshot. Start-up, reloads and `check` all come through here."""
+
+import os
+import ssl
+from pathlib import Path
+
+from gateway.config.clients import load_anonymous, load_clients
+from gateway.config.document import Document
+from gateway.config.files import Files, Unreadable, shown
+from gateway.config.keys import Config, read_digest
+from gateway.config.lists import ListStore
+from gateway.config.policies import Policies, load_policies
+from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, is_loopback
+from gateway.config.snapshot import Snapshot
+from gateway.config.upstreams import load_routes, load_upstreams, require_extra
+from gateway.endpoints import Endpoint
+from gateway.errors import ConfigError, Fault
+from gateway.state.shared import Shared
+from gateway.upstream.model import Route, Upstream, origin_of
+
+DEFAULT_PATH = "config/gateway.toml"
+
+
+def find_config(given: str | None = None) -> Path:
+    path = Path(given or os.environ.get("SERPGATE_CONFIG", "").strip() or DEFAULT_PATH)
+    if not os.path.lexists(path):
+        problem = "does not exist; run `serpgate init`, or set --config or SERPGATE_CONFIG"
+        raise ConfigError([Fault(shown(path), "", problem)])
+    return path
+
+
+class Loader:
+    def __init__(self, path: Path, listen: Address | None = None) -> None:
+        self.path = path
+        self._listen = listen
+        self._lists = ListStore()
+
+    def load(self, files: Files, previous: Snapshot | None = None) -> Snapshot:
+        """Raises ConfigError. Either way, `files` then says what to watch."""
+        self._lists.serving = previous is not None
+        config = self._open(files)
+        wanted = config.value.server
+        started = previous.server if previous else wanted
+        running = wanted.model_copy(update={key: getattr(started, key) for key in NEEDS_RESTART})
+        if wanted.redis_url:
+            _check_redis(config, wanted.redis_url)
+
+        upstreams = load_upstreams(config)
+        if previous:
+            _check_pairing(config, previous, upstreams)
+        routes = load_routes(config, upstreams)
+        policies = load_policies(config, self._lists)
+        snapshot = Snapshot(
+            server=running,
+            restart_needed=tuple(
+                f"server.{k}" for k in NEEDS_RESTART if getattr(wanted, k) != getattr(running, k)
+            ),
+            state_dir=config.beside(running.state_dir),
+            cache=config.value.cache,
+            upstreams=upstreams,
+            routes=routes,
+            policies=policies,
+            clients=load_clients(config, policies),
+            anonymous=load_anonymous(config, policies, running, previous),
+            forwards_keys=any(upstream.forwards_key for upstream in upstreams.values()),
+            serper_only=all(u.provider.name == "serper" for u in upstreams.values()),
+            admin_digest=_admin_digest(config, running),
+            tls=_tls(config, running),
+            version=files.version,
+        )
+        if files.faults:
+            raise ConfigError(files.faults)
+        self._lists.keep_only(files)
+        return snapshot
+
+    def load_rules(self) -> tuple[Policies, dict[Endpoint, Route]]:
+        """Policies and routes without their keys, for questions that send nothing."""
+        files = Files()
+        config = self._open(files)
+        policies = load_policies(config, self._lists)
+        routes = load_routes(config, load_upstreams(config, with_keys=False))
+        if files.faults:
+            raise ConfigError(files.faults)
+        return policies, routes
+
+    def _open(self, files: Files) -> Config:
+        config = Document(files, self.path, GatewayFile)
+        if not config.raw and not config.faulty:
+            config.fault("", "is empty; `serpgate init` writes one to start from")
+        if config.has_fault(""):
+            raise ConfigError(files.faults)
+        if self._listen:
+            server = config.value.server.model_copy(update={"listen": self._listen})
+            config.value = config.value.model_copy(update={"server": server})
+        return config
+
+
+def _check_pairing(config: Config, previous: Snapshot, upstreams: dict[str, Upstream]) -> None:
+    """Two files never change at one instant, so a key must not follow an endpoint's move."""
+    for name, new in upstreams.items():
+        old = previous.upstreams.get(name)
+        if old is None or new.key_source is None or new.key_source != old.key_source:
+            continue
+        for key in ("base_url", "scrape_base_url"):
+            before, after = getattr(old, key), getattr(new, key)
+            if before and after and origin_of(before) != origin_of(after):
+                config.fault(
+                    f"upstreams.{name}.{key}",
+                    "moves to another origin while the key comes from the same variable or "
+                    "file; name a new key source, or rename the upstream, in the same edit",
+                )
+
+
+def _check_redis(config: Config, url: str) -> None:
+    require_extra(config, "server.redis_url", "redis")
+    if not config.has_fault("server.redis_url"):
+        try:
+            Shared(url)
+        except (ValueError, TypeError):
+            config.fault("server.redis_url", "must be like redis://host:6379/0")
+
+
+def _admin_digest(config: Config, running: ServerTable) -> bytes | None:
+    sources = {
+        key: getattr(running, key)
+        for key in ("admin_key_env", "admin_key_file", "admin_key_sha256")
+    }
+    if any(sources.values()):
+        return read_digest(config, "server", sources)
+    addresses = filter(None, (running.admin_listen, config.value.server.admin_listen))
+    if not all(is_loopback(address.host) for address in addresses):
+        problem = f"is open beyond this machine, so it needs a key; set {' or '.join(sources)}"
+        config.fault("server.admin_listen", problem)
+    return None
+
+
+def _tls(config: Config, running: ServerTable) -> ssl.SSLContext | None:
+    if not (running.tls_listen or config.value.server.tls_listen):
+        return None
+    paths = []
+    for key in ("tls_cert_file", "tls_key_file"):
+        if (name := getattr(running, key)) is None:
+            config.fault(f"server.{key}", "is needed for tls_listen; `serpgate cert` writes one")
+            continue
+        try:
+            config.files.text(config.beside(name))
+            paths.append(config.beside(name))
+        except Unreadable as error:
+            config.fault(f"server.{key}", f"the file that it names {error}")
+    if len(paths) < 2:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # With no password given, OpenSSL would prompt for one.
+        context.load_cert_chain(paths[0], paths[1], password="")
+    except OSError:
+        problem = "must be a PEM certificate whose unencrypted key is in tls_key_file"
+        config.fault("server.tls_cert_file", problem)
+    return context

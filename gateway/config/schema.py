@@ -1,0 +1,176 @@
+"""Every key of gateway.toml and of a policy file, with its type, range and default."""
+
+import re
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+from gateway.endpoints import ENDPOINTS
+from gateway.policy.hosts import normalize_domain, normalize_suffix
+from gateway.upstream import providers
+
+MAX_INLINE_DOMAINS = 10
+NAME_PATTERN = r"\w[\w.@-]{0,63}"
+NAME_RULE = "must be named with up to 64 of A-Z a-z 0-9 _ . @ -"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: object) -> "Address":
+        match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", str(text), re.ASCII)
+        if not match or int(match[3]) > 65535:
+            raise ValueError('must be HOST:PORT, like "127.0.0.1:8080"')
+        return cls(match[1] or match[2], int(match[3]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host.removeprefix("::ffff:")).is_loopback
+    return host == "localhost"
+
+
+def _matching(pattern: str, problem: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(problem)
+        return text
+
+    return AfterValidator(check)
+
+
+def _one_of(*names: str) -> AfterValidator:
+    return _matching("|".join(names), f"must be one of: {', '.join(names)}")
+
+
+def _tld(entry: str) -> str:
+    return normalize_suffix(entry.removeprefix("."))
+
+
+def _route(value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        raise ValueError('must be a list of upstreams, like ["main"], or { fuse = ["a", "b"] }')
+    return {"in_order": value} if isinstance(value, list) else value
+
+
+Listen = Annotated[Address, PlainValidator(Address.parse)]
+Name = Annotated[str, _matching(NAME_PATTERN, NAME_RULE)]
+FileName = Annotated[str, _matching(r"[^\0\n]+", "must be a path")]
+Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "must be an environment variable's name")]
+Sha256 = Annotated[
+    str, _matching(r"[0-9a-fA-F]{64}", "must be 64 hex digits; `serpgate key new` prints them")
+]
+RedisUrl = Annotated[str, _matching(r"(rediss?|unix)://\S+", "must be like redis://host:6379/0")]
+Seconds = Annotated[float, Field(gt=0, le=300)]
+Count = Annotated[int, Field(gt=0, le=10**12)]
+EndpointName = Annotated[str, _one_of(*ENDPOINTS)]
+Domain = Annotated[str, AfterValidator(normalize_domain)]
+Tld = Annotated[str, AfterValidator(_tld)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ServerTable(Table):
+    listen: Listen = Address("127.0.0.1", 8080)
+    admin_listen: Listen | None = None
+    admin_key_env: Variable | None = None
+    admin_key_file: FileName | None = None
+    admin_key_sha256: Sha256 | None = None
+    tls_listen: Listen | None = None
+    tls_cert_file: FileName | None = None
+    tls_key_file: FileName | None = None
+    allow_anonymous: bool = False
+    allowed_hosts: list[Annotated[str, AfterValidator(normalize_suffix)]] = []
+    max_in_flight: Count = 2048
+    deadline_seconds: Annotated[float, Field(gt=0, le=600)] | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_queries: bool = False
+    state_dir: FileName = "state"
+    redis_url: RedisUrl | None = Field(default=None, repr=False)
+
+
+NEEDS_RESTART = ("listen", "admin_listen", "tls_listen", "state_dir", "redis_url")
+
+
+class UpstreamTable(Table):
+    provider: Annotated[str, _one_of(*providers.NAMES)] = "serper"
+    base_url: str = Field(default="", repr=False)
+    scrape_base_url: str = Field(default="", repr=False)
+    api_key: str | None = Field(default=None, repr=False)
+    api_key_env: Variable | None = None
+    api_key_file: FileName | None = None
+    forward_caller_key: bool = False
+    model: str | None = None
+    max_retries: Annotated[int, Field(ge=0, le=3)] = 0
+    retry_budget_seconds: Seconds = 30
+    timeout_seconds: Seconds | None = None
+    resolve_budget_seconds: Seconds = 5
+    bench_seconds: Seconds = 30
+    max_concurrency: Count | None = None
+    requests_per_second: Annotated[float, Field(gt=0)] | None = None
+
+
+class RouteTable(Table):
+    in_order: list[str] = []
+    fuse: list[str] = []
+    deadline_seconds: Seconds | None = None
+
+
+class CacheTable(Table):
+    ttl_seconds: Annotated[float, Field(ge=0, le=30 * 86_400)] = 300
+    max_megabytes: Annotated[float, Field(gt=0, le=1e6)] = 32
+
+
+class ClientTable(Table):
+    key_sha256: Sha256 | None = None
+    key_env: Variable | None = None
+    key_file: FileName | None = None
+    policy: str | None = None
+    requests_per_minute: Count | None = None
+    requests_per_day: Count | None = None
+
+
+class GatewayFile(Table):
+    policy_dir: FileName = "../policies"
+    default_policy: str = "default"
+    server: ServerTable = ServerTable()
+    upstreams: dict[Name, UpstreamTable] = {}
+    routes: dict[
+        Annotated[str, _one_of("default", *ENDPOINTS)],
+        Annotated[RouteTable, BeforeValidator(_route)],
+    ] = {}
+    cache: CacheTable = CacheTable()
+    clients: dict[Name, ClientTable] | None = None
+
+
+class TestsTable(Table):
+    allow: list[str] = []
+    deny: list[str] = []
+
+
+class PolicyFile(Table):
+    allow_all: bool = False
+    include_domains: list[Domain] = []
+    exclude_domains: list[Domain] = []
+    include_tlds: list[Tld] = []
+    exclude_tlds: list[Tld] = []
+    include_lists: list[FileName] = []
+    exclude_lists: list[FileName] = []
+    extends: str | None = None
+    mode: Literal["enforce", "report"] = "enforce"
+    endpoints: list[EndpointName] = list(ENDPOINTS)
+    exempt_endpoints: list[EndpointName] = []
+    max_results: Count | None = None
+    query_operators: bool | None = None
+    trust_displayed_link: bool | None = None
+    max_query_shards: Annotated[int, Field(ge=1, le=10)] | None = None
+    tests: TestsTable = TestsTable()

@@ -1,0 +1,75 @@
+"""Noticing that files have changed, and have finished changing."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import watchfiles
+
+from gateway.config.files import Stamps, stamps
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.4
+SETTLE_SECONDS = 0.25
+
+
+class Watcher:
+    """Events only say when to look. Comparing stamps decides, so mounts without events work."""
+
+    def __init__(self, seen: Stamps) -> None:
+        self.seen = seen
+        self._nudge = asyncio.Event()
+        self._forced = False
+
+    def force(self) -> None:
+        self._forced = True
+        self._nudge.set()
+
+    async def look(self) -> Stamps:
+        return await asyncio.to_thread(stamps, list(self.seen))
+
+    async def changed(self) -> None:
+        """Return once the files differ from `seen` and have been still for a moment."""
+        while (now := await self.look()) == self.seen and not self._forced:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._nudge.wait(), POLL_SECONDS)
+            self._nudge.clear()
+        self._forced = False
+        # Half a list still parses.
+        while True:
+            await asyncio.sleep(SETTLE_SECONDS)
+            before, now = now, await self.look()
+            if now == before:
+                self.seen = now
+                return
+
+    async def held_still(self, read: Stamps) -> bool:
+        """Whether a load that began after `changed` saw each file whole. If not, go again."""
+        settled, self.seen = self.seen, read
+        if not read.keys() <= settled.keys():
+            await asyncio.sleep(SETTLE_SECONDS)
+        same = all(settled.get(path, stamp) == stamp for path, stamp in read.items())
+        if same and await self.look() == read:
+            return True
+        self.force()
+        return False
+
+    async def listen(self) -> None:
+        """Watch folders, unfiltered: a watch on a file ends when the file is replaced."""
+        while True:
+            folders = await asyncio.to_thread(self._folders)
+            try:
+                async for _ in watchfiles.awatch(
+                    *folders, watch_filter=None, recursive=False, debounce=100, step=25
+                ):
+                    self._nudge.set()
+                    if await asyncio.to_thread(self._folders) != folders:
+                        break
+            except (OSError, RuntimeError) as error:
+                log.debug("no file events (%s); polling alone", type(error).__name__)
+                await asyncio.sleep(30)
+
+    def _folders(self) -> set[Path]:
+        return {folder for folder in {path.parent for path in list(self.seen)} if folder.is_dir()}
