@@ -1,0 +1,1 @@
+"""The front doors and the admin listener. Errors become HTTP here, and nowhere else."""

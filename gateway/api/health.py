@@ -1,0 +1,45 @@
+"""Liveness and readiness. Neither needs a key, calls an upstream or is audited."""
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from gateway.endpoints import Json
+from gateway.observe.record import new_id
+from gateway.runtime import Gateway
+
+
+def routes(gateway: Gateway) -> list[Route]:
+    async def healthz(request: Request) -> JSONResponse:
+        return _reply({"status": "ok"})
+
+    async def readyz(request: Request) -> JSONResponse:
+        snapshot = gateway.config.snapshot
+        report: Json = {
+            "status": "draining" if gateway.draining else "ok",
+            "config_version": snapshot.version,
+            "config_stale": bool(gateway.config.faults),
+        }
+        if snapshot.restart_needed:
+            report["restart_needed"] = snapshot.restart_needed
+        if request.query_params.get("deep", "").lower() in ("true", "1"):
+            report["upstreams"] = {name: _upstream(gateway, name) for name in snapshot.upstreams}
+            report["redis"] = await redis_state(gateway)
+        return _reply(report, 503 if gateway.draining else 200)
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz)]
+
+
+async def redis_state(gateway: Gateway) -> str:
+    if gateway.shared is None:
+        return "off"
+    return "ok" if await gateway.shared.call("PING") else "down"
+
+
+def _upstream(gateway: Gateway, name: str) -> Json:
+    error = gateway.board.of(gateway.config.snapshot.upstreams[name]).benched_for
+    return {"state": "benched", "reason": error.code} if error else {"state": "ok"}
+
+
+def _reply(content: Json, status: int = 200) -> JSONResponse:
+    return JSONResponse(content, status, {"x-request-id": new_id()})

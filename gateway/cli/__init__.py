@@ -1,0 +1,87 @@
+"""The `serpgate` command. Each subcommand is a module, imported only when it is run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gateway import __version__
+from gateway.endpoints import ENDPOINTS
+from gateway.errors import ConfigError, GatewayError
+
+
+class UsageError(Exception):
+    """The command cannot do what was asked. The message says what to do instead."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(import_module(f"{__name__}.{arguments.command}").run(arguments))
+    except (ConfigError, UsageError) as error:
+        print(error, file=sys.stderr)
+    except GatewayError as error:
+        print(f"{error.status} {error.code}: {printable(error.message)}", file=sys.stderr)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        print(f"{error.filename or 'serpgate'}: {error.strerror}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def printable(text: object) -> str:
+    """Text from outside, unable to move the cursor or start a line."""
+    return "".join(char if char.isprintable() else " " for char in str(text))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="serpgate", description="A drop-in Serper proxy that enforces search policy."
+    )
+    parser.add_argument("--version", action="version", version=f"serpgate {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *shared: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        if "config" in shared:
+            default = "default: $SERPGATE_CONFIG, then config/gateway.toml"
+            sub.add_argument("--config", metavar="FILE", help=default)
+        if "listen" in shared:
+            sub.add_argument("--listen", metavar="HOST:PORT", help="the address to serve on")
+        if "policy" in shared:
+            sub.add_argument("--policy", metavar="NAME", help="default: default_policy")
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    command("demo", "try it on made-up results, with no key or network", "listen")
+    init = command("init", "write a starter config/ and policies/")
+    init.add_argument("folder", nargs="?", default=".", metavar="DIR")
+    command("check", "load every file and list every fault", "config", "listen")
+    command("serve", "run the gateway", "config", "listen")
+
+    search = command("search", "run one search; show what went and why", "config", "policy")
+    search.add_argument("query", type=_text, metavar="QUERY")
+    with_query = [name for name, endpoint in ENDPOINTS.items() if "q" in endpoint.needs]
+    search.add_argument("--endpoint", choices=with_query, default="search")
+
+    explain = command("explain", "say why a URL is allowed or refused", "config", "policy")
+    explain.add_argument("urls", nargs="*", type=_text, metavar="URL")
+    explain.add_argument("--query", type=_text, help="show what would be sent upstream")
+    explain.add_argument("--endpoint", choices=list(ENDPOINTS), default="search")
+
+    key = command("key", "make a client key")
+    key.add_argument("action", choices=["new"])
+    key.add_argument("name", metavar="NAME")
+    key.add_argument("--policy", metavar="NAME", help="the client's policy")
+
+    cert = command("cert", "make a private CA and a certificate for Serper's host names")
+    cert.add_argument("folder", metavar="DIR")
+    return parser
+
+
+def _text(argument: str) -> str:
+    if argument.encode(errors="ignore").decode() != argument:
+        raise argparse.ArgumentTypeError("is not valid UTF-8")
+    return argument

@@ -1,0 +1,38 @@
+from argparse import Namespace
+
+from gateway.cli import options
+from gateway.config.files import Files, shown
+from gateway.policy.lint import warnings
+from gateway.policy.lists import RuleList
+
+
+def run(arguments: Namespace) -> int:
+    loader = options.loader(arguments)
+    snapshot = loader.load(Files())
+    for upstream in snapshot.upstreams.values():
+        print(f"upstream {upstream.name}: {upstream.provider.name} at {upstream.origin}")
+    for name, parsed in snapshot.policies.lists.items():
+        print(f"list {name}: {_summary(parsed)}")
+    for name, policy in snapshot.policies.by_name.items():
+        own = policy.layers[-1]
+        allow, deny = (sum(map(len, rule_sets)) for rule_sets in (own.allow, own.deny))
+        parent = f", extends {policy.layers[-2].name}" if policy.layers[1:] else ""
+        print(f"policy {name}: {allow:,} allow and {deny:,} deny rules{parent}")
+        for warning in warnings(policy):
+            print(f"  warning: {warning}")
+    if snapshot.anonymous is None:
+        print(f"clients: {len(snapshot.clients):,}")
+    print(f"{shown(loader.path)} is ok (version {snapshot.version})")
+    return 0
+
+
+def _summary(parsed: RuleList) -> str:
+    rules = parsed.rules
+    text = f"{len(rules):,} rules read"
+    if paths := sum(bool(p.path) for patterns in rules.patterns.values() for p in patterns):
+        text += f" ({paths:,} with a path)"
+    if rules.exceptions:
+        text += f", {len(rules.exceptions):,} exceptions"
+    text += f", {parsed.skipped.total():,} lines skipped"
+    kinds = ", ".join(f"{kind}: {count:,}" for kind, count in parsed.skipped.most_common())
+    return f"{text} ({kinds})" if kinds else text

@@ -1,0 +1,79 @@
+import os
+import socket
+import tempfile
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from gateway import server
+from gateway.cli import demo_upstream, options
+from gateway.cli.search import describe, search, show
+from gateway.config.loader import Loader
+from gateway.config.schema import Address
+from gateway.endpoints import SEARCH
+from gateway.listener import Listener
+from gateway.runtime import Gateway
+
+_CONFIG = """\
+policy_dir = "policies"
+
+[server]
+admin_listen = "{admin}"
+log_level = "warning"
+log_queries = true
+
+[upstreams.made-up]
+base_url = "{upstream}"
+scrape_base_url = "{upstream}"
+api_key = "not-a-real-key"
+"""
+_POLICY = """\
+# Edit and save: the next answer follows. Try adding "forum.example".
+exclude_domains = ["content-farm.example", "copycat.example"]
+"""
+
+
+def run(arguments: Namespace) -> int:
+    # The stand-in is on this machine, where a proxy could not find it.
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
+    with tempfile.TemporaryDirectory(prefix="serpgate-demo-") as folder:
+        server.run(_demo(Path(folder), options.listen(arguments) or _free(8080)))
+    return 0
+
+
+async def _demo(folder: Path, listen: Address) -> None:
+    upstream = Listener(demo_upstream.app, Address("127.0.0.1", 0))
+    await upstream.start()
+    config, policy = folder / "gateway.toml", folder / "policies" / "default.toml"
+    config.write_text(_CONFIG.format(upstream=upstream.url, admin=_free(8081)))
+    policy.parent.mkdir()
+    policy.write_text(_POLICY)
+
+    gateway = Gateway(Loader(config, listen))
+    stop = server.stop_signal(gateway)
+    async with gateway.running(audit=False), server.listening(gateway) as listeners:
+        print("serpgate demo: the real gateway, before a stand-in whose results are made up.\n")
+        print(f'Before the policy, "{demo_upstream.QUERY}" finds:')
+        for row in demo_upstream.rows():
+            print(f"           {describe(row)}")
+        print("\nAfter the policy:")
+        default = gateway.config.snapshot.policies.by_name["default"]
+        show(*await search(gateway, default, SEARCH, demo_upstream.QUERY), SEARCH)
+        body = f'{{"q": "{demo_upstream.QUERY}"}}'
+        print(
+            "\nAsk it yourself:\n"
+            f"  curl -s {listeners['listen'].url}/search -d '{body}'\n"
+            f"Edit the policy, and ask again:\n  {policy}\n"
+            f"Watch it in the console:\n  {listeners['admin_listen'].url}/\n"
+            "Ctrl-C stops it.",
+            flush=True,
+        )
+        await stop.wait()
+    await upstream.drain(0)
+
+
+def _free(port: int) -> Address:
+    """The usual port, or any if that is taken."""
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return Address("127.0.0.1", port)
+    return Address("127.0.0.1", 0)

@@ -1,0 +1,43 @@
+"""A stand-in for Serper. Every result is made up, and every host is a reserved `.example`."""
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from gateway.endpoints import ENDPOINTS, SCRAPE, Json
+
+NOTICE = "Made-up result from the serpgate demo."
+QUERY = "python asyncio timeout"
+
+_PAGES = (
+    ("https://docs.language.example/asyncio/timeouts", "Timeouts: the official guide"),
+    ("https://content-farm.example/top-10-asyncio-tricks", "10 asyncio tricks you won't believe"),
+    ("https://forum.example/t/timeout-or-wait-for", "timeout() or wait_for()?"),
+    ("https://www.copycat.example/questions/4471", "[SOLVED] timeout() or wait_for()?"),
+    ("https://engineering.example/blog/deadlines", "Deadlines, not timeouts"),
+    ("https://www.google.com/url?q=https://content-farm.example/more", "More tricks (wrapped)"),
+)
+
+
+def rows() -> list[Json]:
+    return [
+        {"title": title, "link": link, "snippet": NOTICE, "position": position}
+        for position, (link, title) in enumerate(_PAGES, 1)
+    ]
+
+
+def _reply(name: str, parameters: Json) -> Json:
+    endpoint = ENDPOINTS.get(name, SCRAPE)
+    if endpoint.rows is None:
+        return {"text": NOTICE, "links": [link for link, _ in _PAGES], "credits": 1}
+    return {"searchParameters": {**parameters, "type": name}, endpoint.rows: rows(), "credits": 1}
+
+
+async def _answer(request: Request) -> JSONResponse:
+    name, body = request.path_params["name"], await request.json()
+    replies = [_reply(name, item) for item in body] if isinstance(body, list) else None
+    return JSONResponse(replies or _reply(name, body))
+
+
+app = Starlette(routes=[Route("/{name:path}", _answer, methods=["POST"])])

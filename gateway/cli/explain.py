@@ -1,0 +1,42 @@
+from argparse import Namespace
+from urllib.parse import parse_qsl
+
+import orjson
+
+from gateway.api.params import parse_request
+from gateway.cli import UsageError, options, printable
+from gateway.endpoints import ENDPOINTS, Json
+from gateway.policy.explain import explain
+
+
+def run(arguments: Namespace) -> int:
+    if not arguments.urls and arguments.query is None:
+        raise UsageError("give a URL to judge, or --query to see what would be sent")
+    policies, routes = options.loader(arguments).load_rules()
+    policy, endpoint = options.policy(arguments, policies), ENDPOINTS[arguments.endpoint]
+    report: Json = {"urls": [explain(policy, endpoint, url) for url in arguments.urls]}
+    if arguments.query is not None:
+        request = parse_request(endpoint, {"q": arguments.query.strip()}, {})
+        steering = policy.terms[endpoint].steering
+        report["sent"] = [
+            {
+                "upstream": upstream.name,
+                "path": exchange.path,
+                "parameters": orjson.loads(exchange.body)
+                if exchange.body
+                else dict(parse_qsl(exchange.query)),
+            }
+            for upstream in routes[endpoint].upstreams
+            for exchange in upstream.provider.plan(request, steering, upstream.model)
+        ]
+
+    if arguments.json:
+        print(orjson.dumps(report, option=orjson.OPT_INDENT_2).decode())
+        return 0
+    for entry in report["urls"]:
+        print(printable(f"{entry['verdict']:9}{entry['url']}"))
+        print(printable(f"{'':9}{entry['reason']}"))
+    for sent in report.get("sent", ()):
+        parameters = orjson.dumps(sent["parameters"]).decode()
+        print(printable(f"{'sent':9}{sent['upstream']} {sent['path']} {parameters}"))
+    return 0

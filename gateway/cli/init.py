@@ -1,0 +1,28 @@
+from argparse import Namespace
+from pathlib import Path
+
+from gateway.cli import UsageError
+
+STARTER = Path(__file__).with_name("starter")
+
+
+def run(arguments: Namespace) -> int:
+    folder = Path(arguments.folder)
+    sources = sorted(path for path in STARTER.rglob("*") if path.is_file())
+    write_new({folder / path.relative_to(STARTER): path.read_bytes() for path in sources})
+    config = "" if folder == Path() else f" --config {folder / 'config' / 'gateway.toml'}"
+    print(
+        f"\nNext:\n  export SERPER_API_KEY=...\n  serpgate check{config}\n  serpgate serve{config}"
+    )
+    return 0
+
+
+def write_new(contents: dict[Path, bytes], private: Path | None = None) -> None:
+    """Write every file or, if any is there already, none."""
+    if taken := [str(path) for path in contents if path.exists() or path.is_symlink()]:
+        raise UsageError(f"nothing was written, because this would overwrite: {', '.join(taken)}")
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600 if path == private else 0o644, exist_ok=False)
+        path.write_bytes(content)
+        print(f"wrote {path}")

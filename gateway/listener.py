@@ -1,0 +1,104 @@
+"""One listening socket, served by hypercorn.
+
+`hypercorn.asyncio.serve` stops accepting and drops idle connections in one step, which loses
+the requests already on their way. Owning the accept loop lets a shutdown do one, then the other.
+"""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from ssl import SSLContext, SSLObject
+from typing import Any, cast
+
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.asyncio.tcp_server import TCPServer
+from hypercorn.asyncio.worker_context import WorkerContext
+from hypercorn.config import Config
+from starlette.types import ASGIApp
+
+from gateway.config.schema import Address
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 4096
+MAX_CONNECTIONS = 20_000
+IDLE_SECONDS = 75
+"""Also the time allowed for a request's headers."""
+UNREAD_SECONDS = 60
+"""A caller that stops reading its reply is cut off after this long."""
+HANDSHAKE_SECONDS = 10
+_LAST_CALL_SECONDS = 0.5
+
+
+class Listener:
+    def __init__(
+        self, app: ASGIApp, address: Address, tls: Callable[[], SSLContext | None] | None = None
+    ) -> None:
+        """Binds at once, and raises OSError if it cannot. `tls` gives the current certificate."""
+        self._app = ASGIWrapper(cast(Any, app))
+        self._tls = tls
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        self._socket = socket.create_server(
+            address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::"
+        )
+        if option := getattr(socket, "TCP_USER_TIMEOUT", None):
+            self._socket.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
+        bound = Address(address.host, self._socket.getsockname()[1])
+        self.url = f"{'https' if tls else 'http'}://{bound}"
+        self._config = Config.from_mapping(
+            keep_alive_timeout=IDLE_SECONDS,
+            keep_alive_max_requests=2**62,
+            include_server_header=False,
+            errorlog=logging.getLogger("hypercorn.error"),
+        )
+        self._context = WorkerContext(None)
+        self._connections: set[asyncio.Task[Any]] = set()
+        self._server: asyncio.Server | None = None
+
+    async def start(self) -> None:
+        options: dict[str, Any] = {}
+        if self._tls and (context := self._tls()):
+            context.sni_callback = self._use_current_certificate
+            options = {"ssl": context, "ssl_handshake_timeout": HANDSHAKE_SECONDS}
+        self._server = await asyncio.start_server(
+            self._serve, sock=self._socket, backlog=BACKLOG, **options
+        )
+
+    async def drain(self, seconds: float) -> None:
+        """Stop accepting, and finish every request that has been or is about to be read."""
+        if self._server:
+            self._server.close()
+        self._socket.close()
+        # From here each reply says `Connection: close`, so busy connections end by themselves.
+        self._config.keep_alive_max_requests = 0
+        await asyncio.sleep(0.01)
+        await self._wait(_LAST_CALL_SECONDS)
+        await self._context.terminated.set()
+        await self._wait(seconds)
+        for connection in self._connections:
+            connection.cancel()
+
+    async def _wait(self, seconds: float) -> None:
+        if self._connections:
+            await asyncio.wait(self._connections, timeout=seconds)
+
+    def _use_current_certificate(self, connection: SSLObject | Any, *_: object) -> None:
+        if self._tls and (context := self._tls()):
+            connection.context = context
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.current_task()
+        if task is None or len(self._connections) >= MAX_CONNECTIONS:
+            writer.close()
+            return
+        self._connections.add(task)
+        loop = asyncio.get_running_loop()
+        try:
+            with suppress(asyncio.CancelledError):
+                await TCPServer(self._app, loop, self._config, self._context, {}, reader, writer)
+        except Exception as error:
+            log.debug("a connection ended with %s", type(error).__name__)
+        finally:
+            self._connections.discard(task)

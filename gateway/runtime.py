@@ -1,0 +1,100 @@
+"""The running gateway: its long-lived parts, wired together, started and stopped as one."""
+
+import asyncio
+import logging
+import secrets
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from gateway.config.files import shown
+from gateway.config.live import LiveConfig
+from gateway.config.loader import Loader
+from gateway.config.snapshot import Snapshot
+from gateway.errors import ConfigError, Fault
+from gateway.observe.audit import audit_line
+from gateway.observe.output import LineWriter, configure_logging
+from gateway.observe.record import Record
+from gateway.observe.stats import Stats
+from gateway.pipeline import Pipeline
+from gateway.state.cache import Cache
+from gateway.state.limits import Limits
+from gateway.state.shared import Shared
+from gateway.upstream.fetcher import Fetcher
+from gateway.upstream.health import HealthBoard
+from gateway.upstream.resolver import Resolver
+from gateway.upstream.router import Router
+from gateway.upstream.sender import Sender
+
+log = logging.getLogger(__name__)
+
+STDOUT = 1
+
+
+class Gateway:
+    def __init__(self, loader: Loader) -> None:
+        """Raises ConfigError."""
+        self.config = LiveConfig(loader)
+        self._path = loader.path
+        snapshot = self.config.snapshot
+        self.shared = Shared(url) if (url := snapshot.server.redis_url) else None
+        self.cache = Cache(self.shared)
+        self.limits = Limits(snapshot.state_dir, self.shared)
+        self.board = HealthBoard()
+        self._sender = Sender(self.board)
+        self._resolver = Resolver(self._sender, self.cache, self.board)
+        router = Router(Fetcher(self._sender, self.cache, self.board), self.board)
+        self.pipeline = Pipeline(self.limits, router, self._resolver)
+
+        self.stats = Stats()
+        self.audit: LineWriter | None = None
+        self.via = f"1.1 serpgate-{secrets.token_hex(6)}"
+        self.in_flight = 0
+        self.draining = False
+
+    def record(self, record: Record) -> None:
+        self.stats.add(record)
+        if self.audit:
+            self.audit.write(audit_line(record))
+
+    @asynccontextmanager
+    async def running(self, *, audit: bool = True) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._sender.aclose)
+            stack.push_async_callback(self._resolver.aclose)
+            stack.callback(self.limits.close)
+            self._apply(self.config.snapshot)
+            if audit:
+                self.audit = LineWriter(STDOUT)
+                stack.callback(_close_audit, self.audit)
+            tasks = [asyncio.create_task(self.config.run(self._apply))]
+            if self.shared:
+                tasks.append(asyncio.create_task(self.shared.run()))
+            stack.push_async_callback(_stop, tasks)
+            yield
+
+    def _apply(self, snapshot: Snapshot) -> None:
+        configure_logging(snapshot.server.log_level)
+        self.cache.configure(snapshot.cache.ttl_seconds, int(snapshot.cache.max_megabytes * 1e6))
+        self.board.configure(snapshot.upstreams.values())
+
+    def open_ledger(self) -> None:
+        """Better to refuse to start than to refuse every request."""
+        if any(client.quota.per_day for client in self.config.snapshot.clients.values()):
+            try:
+                self.limits.ledger()
+            except (sqlite3.Error, OSError) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                problem = f"cannot hold the daily counts ({why}); name a writable folder"
+                raise ConfigError([Fault(shown(self._path), "server.state_dir", problem)]) from None
+
+
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _close_audit(audit: LineWriter) -> None:
+    if lost := audit.close():
+        log.warning("%d audit lines were dropped because stdout was not being read", lost)
