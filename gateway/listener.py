@@ -29,7 +29,7 @@ IDLE_SECONDS = 75
 UNREAD_SECONDS = 60
 """A caller that stops reading its reply is cut off after this long."""
 HANDSHAKE_SECONDS = 10
-_LAST_CALL_SECONDS = 0.5
+LAST_CALL_SECONDS = 0.5
 
 
 class Listener:
@@ -43,6 +43,8 @@ class Listener:
         self._socket = socket.create_server(
             address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::"
         )
+        # hypercorn writes a reply's head and body apart, which Nagle's algorithm delays by 40 ms.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if option := getattr(socket, "TCP_USER_TIMEOUT", None):
             self._socket.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
         bound = Address(address.host, self._socket.getsockname()[1])
@@ -74,7 +76,7 @@ class Listener:
         # From here each reply says `Connection: close`, so busy connections end by themselves.
         self._config.keep_alive_max_requests = 0
         await asyncio.sleep(0.01)
-        await self._wait(_LAST_CALL_SECONDS)
+        await self._wait(LAST_CALL_SECONDS)
         await self._context.terminated.set()
         await self._wait(seconds)
         for connection in self._connections:

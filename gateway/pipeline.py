@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.config.snapshot import Client, Snapshot
-from gateway.endpoints import DEFAULT_NUM, SCRAPE, Json, SearchRequest
+from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, Json, SearchRequest
 from gateway.errors import GatewayError
 from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
@@ -56,7 +56,8 @@ class Pipeline:
 
         fetched = await self._router.fetch(route, request, terms.steering, errand)
         results = _filter(fetched.pages, request, terms, route)
-        if opaque := [link for result in results for link in result.opaque]:
+        opaque = [link for result in results for link in result.opaque]
+        if opaque and request.endpoint is not RESOLVE:
             fetched.pages = await self._resolver.clear(fetched.pages, opaque, errand)
             results = _filter(fetched.pages, request, terms, route)
         if request.endpoint is SCRAPE:

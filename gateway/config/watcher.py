@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import watchfiles
@@ -57,19 +57,30 @@ class Watcher:
         return False
 
     async def listen(self) -> None:
+        # Cancelling does not reach watchfiles' thread, so it is told to stop instead.
+        stop = asyncio.Event()
+        listening = asyncio.create_task(self._listen(stop))
+        try:
+            await asyncio.shield(listening)
+        finally:
+            stop.set()
+            await listening
+
+    async def _listen(self, stop: asyncio.Event) -> None:
         """Watch folders, unfiltered: a watch on a file ends when the file is replaced."""
-        while True:
-            folders = await asyncio.to_thread(self._folders)
-            try:
-                async for _ in watchfiles.awatch(
-                    *folders, watch_filter=None, recursive=False, debounce=100, step=25
-                ):
-                    self._nudge.set()
-                    if await asyncio.to_thread(self._folders) != folders:
-                        break
-            except (OSError, RuntimeError) as error:
-                log.debug("no file events (%s); polling alone", type(error).__name__)
-                await asyncio.sleep(30)
+        try:
+            while not stop.is_set():
+                folders = await asyncio.to_thread(self._folders)
+                events = watchfiles.awatch(
+                    *folders, watch_filter=None, recursive=False, debounce=100, stop_event=stop
+                )
+                async with aclosing(events):
+                    async for _ in events:
+                        self._nudge.set()
+                        if await asyncio.to_thread(self._folders) != folders:
+                            break
+        except* (OSError, RuntimeError):
+            log.info("file events are not available, so changes are found by polling")
 
     def _folders(self) -> set[Path]:
         return {folder for folder in {path.parent for path in list(self.seen)} if folder.is_dir()}

@@ -26,6 +26,7 @@ BOOKKEEPING = _names("credits ll nextPageToken retryAfter")
 BAGS = _names("attributes metadata jsonld")
 FROM_DESCRIPTION_LINK = _names("description descriptionSource descriptionLink attributes")
 _PROMPT_FIELDS = _names("question query position")
+_SUGGESTION_FIELDS = _names("value position")
 _LABELS = ("source", "domain", "displayedLink", "descriptionSource", "publicationInfo")
 
 _MEDIA_NAME = re.compile(
@@ -82,12 +83,13 @@ def own_links(item: Json) -> Iterator[object]:
                     yield entry
 
 
-def is_prompt(item: Json) -> bool:
+def is_prompt(item: Json, block: str) -> bool:
     """A question or query of Google's own, with no answer attached."""
-    return all(
-        not isinstance(value, dict | list) if name in _PROMPT_FIELDS else value == ""
-        for name, value in item.items()
-    )
+    allowed = _SUGGESTION_FIELDS if block == "suggestions" else _PROMPT_FIELDS
+    for name, value in item.items():
+        if value != "" and (name not in allowed or type(value) in (dict, list)):
+            return False
+    return True
 
 
 def labelled_hosts(item: Json) -> Iterator[str]:

@@ -108,7 +108,7 @@ class _Walk:
             elif self.endpoint is IMAGES and "imageUrl" in row and not self.shows(row["imageUrl"]):
                 row_kept = _GONE
             else:
-                row_kept = self.item(row, False, 1)
+                row_kept = self.item(row, self.block in fields.PROMPT_BLOCKS, 1)
             if row_kept is not _GONE:
                 kept.append(row_kept)
                 continue
@@ -140,6 +140,8 @@ class _Walk:
                 if denial := self.denied_label(item):
                     return self.refuse(denial)
         elif "website" not in item:
+            if fields.is_prompt(item, self.block):
+                return item
             links = list(fields.own_links(item))
             if not all(self.passes(link, item) for link in links):
                 return _GONE
@@ -149,8 +151,6 @@ class _Walk:
 
     def unsourced(self, item: Json, depth: int) -> Any:
         """An object with no link of its own. Any links deeper inside it speak for its text."""
-        if fields.is_prompt(item):
-            return item
         if denial := self.denied_label(item):
             return self.refuse(denial)
         refused_before = self.refused_links
@@ -184,8 +184,7 @@ class _Walk:
             return self.value(Role.UNKNOWN, value, True, depth) if self.passes(name) else _GONE
         if sourced and name in fields.BAGS and type(value) is dict and depth < MAX_DEPTH:
             return self.members(value, True, depth + 1, all_links=True)
-        role = Role.TEXT if name == "value" and self.block == "suggestions" else None
-        return self.value(role or fields.role_of(name), value, sourced, depth)
+        return self.value(fields.role_of(name), value, sourced, depth)
 
     def value(self, role: Role, value: Any, sourced: bool, depth: int) -> Any:
         kind = type(value)

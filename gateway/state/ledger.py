@@ -40,6 +40,9 @@ class Ledger:
         row = self._db.execute(query, (client, day)).fetchone()
         return int(row[0]) if row else 0
 
+    def day(self, day: int) -> dict[str, int]:
+        return dict(self._db.execute("SELECT client, reserved FROM usage WHERE day = ?", (day,)))
+
     def reserve(self, client: str, day: int, count: int, limit: int) -> int | None:
         """Add `count` unless that passes `limit`. Returns the new total if it was added."""
         rows = self._db.execute(

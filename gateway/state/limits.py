@@ -72,10 +72,16 @@ class Limits:
             raise _unavailable(error) from None
         return tally.used
 
-    def seen_today(self) -> dict[str, int]:
-        """The clients that have called this process today, with their counts."""
-        day = int(self._clock()) // DAY
-        return {client: tally.used for client, tally in self._tallies.items() if tally.day == day}
+    def known_today(self) -> dict[str, int]:
+        """Today's counts as this process last knew them, for display."""
+        day, counts = int(self._clock()) // DAY, {}
+        with suppress(sqlite3.Error):
+            counts = self._ledger.day(day) if self._ledger else {}
+        return counts | {name: t.used for name, t in self._tallies.items() if t.day == day}
+
+    def used_this_minute(self, client: str) -> int:
+        tally = self._tallies.get(client)
+        return tally.window.count(int(self._clock())) if tally else 0
 
     def close(self) -> None:
         if self._ledger:

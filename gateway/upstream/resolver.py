@@ -97,7 +97,9 @@ class Resolver:
 
     async def _await(self, upstream: Upstream, health: Health, calls: set[_Call]) -> dict[str, str]:
         done, late = await asyncio.wait(calls, timeout=upstream.resolve_budget_seconds)
-        health.resolve_misses = health.resolve_misses + 1 if late else 0
+        real = {link: url for call in done for link, url in call.result().items()}
+        if late or real:
+            health.resolve_misses = health.resolve_misses + 1 if late else 0
         if health.resolve_misses >= MISSES_TO_SKIP:
             health.resolve_misses = 0
             health.resolve_skipped_until = time.monotonic() + SKIP_SECONDS
@@ -108,7 +110,7 @@ class Resolver:
                 upstream.name,
                 SKIP_SECONDS,
             )
-        return {link: url for call in done for link, url in call.result().items()}
+        return real
 
     async def _call(
         self, upstream: Upstream, keys: dict[str, str], errand: Errand, delay: float

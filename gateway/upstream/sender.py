@@ -1,6 +1,5 @@
 """Sending one exchange to one upstream: pacing, the key, time limits, retries and health."""
 
-import asyncio
 import logging
 import time
 from functools import lru_cache
@@ -11,6 +10,7 @@ import httpx
 import orjson
 
 from gateway.endpoints import RESOLVE, SCRAPE, Json
+from gateway.errors import GatewayError
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
@@ -69,19 +69,20 @@ class Sender:
         self, upstream: Upstream, health: Health, request: httpx.Request, errand: Errand
     ) -> httpx.Response:
         record = errand.record
+        if time.monotonic() >= errand.deadline:
+            raise GatewayError(504, "upstream_timeout", "the request's deadline has passed")
         if not health.pacer.try_acquire():
             await health.pacer.acquire(record.client, errand.deadline)
         record.attempts += 1
         log.debug("request %s: calling %s at %s", record.id, upstream.name, upstream.origin)
         transport = upstream.provider.transport or self._transport
         started, billable = time.monotonic(), True
+        left = errand.deadline - started
+        request.extensions["seconds"] = max(min(upstream.timeout_seconds, left), 0)
         try:
-            async with asyncio.timeout(min(upstream.timeout_seconds, errand.deadline - started)):
-                response = await transport.handle_async_request(request)
+            response = await transport.handle_async_request(request)
             billable = response.is_success
             return response
-        except TimeoutError:
-            raise failures.timed_out(upstream) from None
         except httpx.RequestError as error:
             billable = not isinstance(error, httpx.ConnectError)
             raise failures.from_transport(upstream, error) from None

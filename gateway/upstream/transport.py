@@ -20,7 +20,11 @@ class ReplyTooLarge(httpx.DecodingError):
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """Raises ConnectError only when nothing was sent. pyreqwest's own adapter does not."""
+    """Raises ConnectError only when nothing was sent, which pyreqwest's own adapter does not.
+
+    The request's `seconds` extension limits the whole call. It is reqwest's to enforce, because
+    cancelling from Python leaves a dripping reply's connection open.
+    """
 
     def __init__(self) -> None:
         self._client = (
@@ -36,6 +40,7 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             builder = self._client.request(request.method, str(request.url))
             builder = builder.headers(request.headers.multi_items())
+            builder = builder.timeout(timedelta(seconds=request.extensions["seconds"]))
             if request.method != "GET":
                 builder = builder.body_bytes(request.read())
             async with builder.build_streamed() as response:
@@ -73,6 +78,8 @@ def _translate(error: exceptions.PyreqwestError) -> httpx.RequestError:
     causes = [cause["message"] for cause in details.get("causes") or ()]
     if "client error (Connect)" in causes:
         return httpx.ConnectError(causes[-1])
+    if isinstance(error, TimeoutError) or "operation timed out" in causes:
+        return httpx.ReadTimeout("timed out")
     if isinstance(error, exceptions.DecodeError):
         return httpx.DecodingError("the reply was cut short or is not valid HTTP")
     return httpx.ReadError("the connection broke after the request was sent")
