@@ -3,13 +3,13 @@
 import base64
 import binascii
 import hmac
-from collections.abc import Awaitable, Callable
 
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import access, health
+from gateway.api import access, console, health
+from gateway.api.console import View
 from gateway.api.wire import Reply, Wire
 from gateway.config.keys import digest
 from gateway.config.snapshot import Snapshot
@@ -26,11 +26,9 @@ _HEADERS = [
     ),
 ]
 
-View = Callable[[Gateway, Wire], Awaitable[Reply]]
-
 
 def admin_app(gateway: Gateway) -> Starlette:
-    views: dict[str, View] = {"/metrics": _metrics}
+    views: dict[str, View] = {"/metrics": _metrics, **console.VIEWS}
     routes = [Route(path, _Guarded(gateway, view), methods=["GET"]) for path, view in views.items()]
     return Starlette(routes=[*routes, *health.routes(gateway)])
 
