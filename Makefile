@@ -1,0 +1,33 @@
+# Needs only Python 3.11+ and make. Each target sets up what it uses, under .venv*/.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-clients bench soak fuzz constraints clean
+
+demo: .venv/.core
+	$(BIN)/serpgate demo
+
+test: .venv/.dev
+	$(BIN)/pytest -n 3 -q
+
+lint: .venv/.dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.core: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	@touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
+	@touch $@
+
+constraints: .venv/.dev
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+clean:
+	rm -rf .venv .venv-* dist tests/clients/node_modules

@@ -1,0 +1,125 @@
+import asyncio
+import os
+import shutil
+import signal
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import settings
+
+from gateway import listener, server
+from gateway.config import watcher
+from gateway.config.loader import Loader
+from gateway.runtime import Gateway
+from gateway.upstream import retry
+from tests.support import missing, tripwire
+from tests.support.gateway import Process, Running, Site
+from tests.support.redis import Redis
+from tests.support.upstream import Upstream
+
+tripwire.arm()
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    for name in os.environ:
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("SERPGATE_CONFIG", "SEARXNG_URL"):
+            monkeypatch.delenv(name)
+    yield
+    attempts, tripwire.attempts[:] = list(tripwire.attempts), []
+    assert not attempts, "the test tried to leave this machine"
+
+
+@pytest.fixture
+async def stack():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_upstream(stack):
+    async def start(**options):
+        upstream = await Upstream().start(**options)
+        stack.push_async_callback(upstream.stop)
+        return upstream
+
+    return start
+
+
+@pytest.fixture
+async def upstream(new_upstream):
+    return await new_upstream()
+
+
+@pytest.fixture
+def site(tmp_path, upstream):
+    return Site(tmp_path, upstream.url)
+
+
+@pytest.fixture
+def start(stack, site, monkeypatch):
+    """Start a gateway in this process: `await start(*tables, policy=..., main=...)`."""
+    monkeypatch.setattr(listener, "LAST_CALL_SECONDS", 0)
+    monkeypatch.setattr(server, "_tune_process", lambda: None)
+
+    async def start(*tables, policy=None, **options):
+        if tables or options:
+            site.configure(*tables, **options)
+        if policy:
+            site.write(site.policy, policy)
+        gateway = Gateway(Loader(site.config))
+        await stack.enter_async_context(gateway.running(audit=False))
+        running = Running(gateway, await stack.enter_async_context(server.listening(gateway)), site)
+        stack.push_async_callback(running.http.aclose)
+        return running
+
+    return start
+
+
+@pytest.fixture
+async def gateway(start):
+    """It denies bad.example."""
+    return await start()
+
+
+@pytest.fixture
+def spawn(stack, site):
+    """Start `serpgate serve` as a process of its own."""
+
+    async def spawn(name="gateway", **options):
+        process = await Process.start(site, name, **options)
+        stack.push_async_callback(process.stop, signal.SIGKILL)
+        stack.push_async_callback(process.http.aclose)
+        return process
+
+    return spawn
+
+
+@pytest.fixture
+async def redis(stack):
+    if not shutil.which("redis-server"):
+        missing("redis-server is not installed")
+    redis = Redis()
+    stack.push_async_callback(redis.stop)
+    await redis.start()
+    return redis
+
+
+@pytest.fixture
+def quick_backoff(monkeypatch):
+    monkeypatch.setattr(retry, "BACKOFF_SECONDS", (0.01, 0.02, 0.04))
+
+
+@pytest.fixture
+def quick_reload(monkeypatch):
+    monkeypatch.setattr(watcher, "SETTLE_SECONDS", 0.02)
+
+
+@pytest.fixture
+async def gate(stack):
+    """An event that holds answers back, and is set at the latest when the test ends."""
+    event = asyncio.Event()
+    yield event
+    event.set()

@@ -1,0 +1,154 @@
+import csv
+import re
+
+import pytest
+
+from gateway.policy.lists import ListError, parse_list
+from tests.support import DATA, needs_data
+from tests.support.policies import policy
+
+
+def denied(lines, url):
+    return not policy(deny=lines).judge.link(url).allowed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.example\nb.example",
+        "# title\n\nA.EXAMPLE  # why\n\n  b.example.\t#tag #tag",
+        "127.0.0.1 localhost\n0.0.0.0 a.example\n::\tb.example # why",
+        "0.0.0.0 a.example b.example",
+        "*://*.a.example/*\nhttps://*.b.example/*",
+        "[Adblock Plus 2.0]\n! title\n||a.example^\n||b.example^$doc",
+        "*.a.example\nhttps://b.example/",
+        "a.example, b.example",
+        "a.example;spam\nb.example;spam",
+        'Domain type,Domain name,Contact\nCity,a.example,c.example\n,,\n"A, B",B.example,',
+        "Blocked sites, 2026\n\nNote;DOMAIN\nx;a.example\ny; b.example",
+        "rank\thost\n1\ta.example\n2\tb.example",
+        'domain\n"a.example"\nb.example',
+    ],
+)
+def test_every_format_reads_alike(text):
+    rules = parse_list("list", text.splitlines(keepends=True)).rules
+    assert rules.hosts() == ["a.example", "b.example"]
+    assert not rules.patterns
+
+
+def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
+    lines = {
+        "/spam\\d+/": "regular expression",
+        "news.example##.advert": "cosmetic rule",
+        "##.advert": "cosmetic rule",
+        "localhost": "dotless name",
+        "192.0.2.1": "IP address",
+        "||news.example^$third-party": "conditional rule",
+        "@1*://*.news.example/*": "highlight rule",
+        "news.example is down": "not a rule",
+        "ne*ws.example": "invalid domain",
+    }
+    for line, kind in lines.items():
+        parsed = parse_list("list", ["a.example", line])
+        assert (parsed.rules.hosts(), parsed.skipped) == (["a.example"], {kind: 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\n<!DOCTYPE html>\n<p>\nexample.org\n", "HTML"),
+        ('{"message": "Not Found"}', "JSON"),
+        ("404: Not Found", "no usable rule"),
+        ("# only comments\n", "no usable rule"),
+        ("@@||a.example^", "no usable rule"),
+        ("1,a.example\n2,b.example", "header"),
+        ('domain,note\na.example,"open\nb.example,x\n', "broken CSV"),
+    ],
+)
+def test_what_is_not_a_list_is_refused(text, cause):
+    with pytest.raises(ListError, match=cause):
+        parse_list("list", text.splitlines(keepends=True))
+
+
+RULES = ["||medium.example/@name", "*://*.medium.example/@name/*", "medium.example/@name"]
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("/@name", "/@name/post", "/@name?x=1", "/@NAME/", "/%40name/x", "/%2540name/x"),
+        *("/x/../@name/", "/x/%2e%2e/@name", "//@name", "/x%2F..%2F@name", "/./@name;x"),
+        "/@name/" + "x" * 9000,
+    ],
+)
+def test_a_path_rule_holds_against_escapes_and_dot_segments(rule, path):
+    assert denied([rule], f"https://www.medium.example{path}")
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("path", ["", "/@other", "/x/@name", "/@name/../@other", "/?u=/@name"])
+def test_a_path_rule_leaves_the_rest_of_its_host(rule, path):
+    assert not denied([rule], f"https://medium.example{path}")
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_an_allowed_path_cannot_be_climbed_out_of_or_extended(rule):
+    judge = policy(allow=[rule]).judge
+    assert judge.link("https://medium.example/@name/post").allowed
+    for path in ("/", "/@name/../@x", "/@name/..%2F@x", "/@x%2F..%2F@name", "/@name-fake"):
+        assert not judge.link(f"https://medium.example{path}").allowed
+
+
+def test_patterns_keep_their_formats_meaning():
+    assert denied(["||a.example/ad"], "https://a.example/advert")
+    assert not denied(["||a.example/ad^"], "https://a.example/advert")
+    assert denied(["*://a.example/*"], "https://a.example/x")
+    assert not denied(["*://a.example/*"], "https://www.a.example/x")
+    assert denied(["*://*.a.example/*/tag/*/ai*"], "https://a.example/en/tag/x/ai-art")
+    assert denied(["*://*.a.example/app?id=x/*"], "https://a.example/app?id=x&hl=en")
+
+
+@pytest.mark.parametrize("exception", ["@@||good.a.example^", "@*://*.good.a.example/*"])
+def test_an_exception_lifts_its_own_lists_rules(exception):
+    assert not denied([exception, "a.example"], "https://good.a.example/")
+    assert denied([exception, "a.example"], "https://a.example/")
+
+
+def test_a_path_exception_cannot_be_climbed_out_of():
+    lines = ["a.example", "@@||a.example/docs"]
+    assert not denied(lines, "https://a.example/docs/1")
+    assert denied(lines, "https://a.example/docs/..%2Fblog")
+
+
+def public(name):
+    lines = (DATA / "lists" / name).read_text(encoding="utf-8").splitlines()
+    return lines, parse_list(name, lines)
+
+
+@needs_data
+@pytest.mark.parametrize("path", sorted(DATA.glob("lists/*.txt")), ids=lambda path: path.name)
+def test_every_line_of_a_public_list_is_a_rule_or_counted(path):
+    lines, parsed = public(path.name)
+    entries = [line.strip() for line in lines if line.strip()[:1] not in ("", "#", "!")]
+    regexes = [entry for entry in entries if entry.startswith("/")]
+    named = [e for e in entries if e not in regexes and re.search(r"\w\.[a-z]", e.split(" #")[0])]
+    assert parsed.skipped["regular expression"] == len(regexes)
+    assert len(parsed.rules) == len(named)
+    assert len(parsed.rules) + parsed.skipped.total() == len(entries)
+
+
+@needs_data
+def test_the_public_csv_gives_its_domain_column():
+    lines, parsed = public("csv-dotgov.csv")
+    assert parsed.rules.hosts() == [row["Domain name"] for row in csv.DictReader(lines)]
+
+
+@needs_data
+def test_path_rules_on_reddit_leave_the_rest_of_it():
+    lines, parsed = public("ublacklist-ai.txt")
+    patterns = parsed.rules.patterns
+    assert (sum(map(len, patterns.values())), len(patterns["reddit.com"])) == (457, 174)
+    assert denied(lines, "https://www.reddit.com/r/aiArt/comments/1/")
+    assert not denied(lines, "https://www.reddit.com/")
+    assert not denied(lines, "https://www.reddit.com/r/Python/")

@@ -1,0 +1,20 @@
+"""Policies built in memory, for tests of the pure code."""
+
+from gateway.endpoints import ENDPOINTS
+from gateway.policy.filter import filter_reply
+from gateway.policy.lists import parse_list
+from gateway.policy.policy import Layer, Policy
+
+
+def layer(allow=(), deny=(), name="test", **settings):
+    """`allow` and `deny` are lines of a list."""
+    allow, deny = ((parse_list(name, lines).rules,) if lines else () for lines in (allow, deny))
+    return Layer(name, allow, deny, **settings)
+
+
+def policy(allow=(), deny=(), **settings):
+    return Policy([layer(allow, deny, **settings)])
+
+
+def filtered(reply, under, endpoint="search"):
+    return filter_reply(reply, ENDPOINTS[endpoint], under.terms[ENDPOINTS[endpoint]])

@@ -1,0 +1,139 @@
+import asyncio
+
+import pytest
+
+from tests.support import until
+from tests.support.gateway import DENY, KEY
+from tests.support.upstream import Answer, page
+
+OK, BAD = "https://ok.example/a", "https://bad.example/a"
+GOTO = "https://www.google.com/goto?url=CAES"
+REAL = {f"{GOTO}ok": OK, f"{GOTO}bad": BAD}
+
+
+def script(upstream, reply, *resolves):
+    """`resolves` answer /resolve in turn; each is a function of the links asked about."""
+    turns = list(resolves or [resolved])
+
+    def answer(seen):
+        if seen.path != "/resolve":
+            return reply
+        return (turns.pop(0) if len(turns) > 1 else turns[0])(seen.json["links"])
+
+    upstream.answers(answer)
+
+
+def resolved(links):
+    return {"links": [REAL.get(link, link) for link in links]}
+
+
+def asked(upstream):
+    return [seen.json["links"] for seen in upstream.seen if seen.path == "/resolve"]
+
+
+def with_breadcrumbs(**breadcrumbs):
+    return {"organic": [{"link": GOTO + k, "displayedLink": v} for k, v in breadcrumbs.items()]}
+
+
+async def test_opaque_links_are_resolved_and_then_judged(gateway, upstream):
+    script(upstream, page(*REAL, f"{GOTO}late", answerBox={"link": f"{GOTO}bad", "snippet": "x"}))
+    reply = (await gateway.search()).json()
+    assert [row["link"] for row in reply["organic"]] == [OK]
+    assert reply["gateway"] == {"total_results": 1, "filtered": 1, "unresolved": 1}
+    assert "answerBox" not in reply
+    assert upstream.seen[1].headers["x-api-key"] == KEY
+
+
+async def test_a_refused_breadcrumb_goes_at_once_and_a_passing_one_proves_nothing(
+    gateway, upstream
+):
+    script(upstream, with_breadcrumbs(ok="https://bad.example › x", bad="https://ok.example › x"))
+    assert await gateway.links() == []
+    assert asked(upstream) == [[f"{GOTO}bad"]]
+
+
+async def test_a_trusted_breadcrumb_decides_only_what_stays_opaque(start, upstream):
+    gateway = await start(policy=f"{DENY}\ntrust_displayed_link = true")
+    script(upstream, with_breadcrumbs(late="ok.example › x", bad="ok.example", likes="1.2K likes"))
+    assert await gateway.links() == [f"{GOTO}late"]
+
+
+@pytest.mark.parametrize(
+    "resolve",
+    [
+        lambda links: {"links": [OK]},
+        lambda links: {"links": [None, 5]},
+        lambda links: Answer({}, 500),
+        lambda links: Answer(resolved(links), delay=30),
+    ],
+)
+async def test_what_cannot_be_resolved_goes_and_the_rest_is_delivered(start, upstream, resolve):
+    gateway = await start(main="resolve_budget_seconds = 0.3")
+    script(upstream, page(OK, *REAL), resolve)
+    summary = (await gateway.search()).json()["gateway"]
+    assert summary == {"total_results": 1, "filtered": 0, "unresolved": 2}
+
+
+async def test_resolve_is_asked_about_at_most_100_links_at_a_time(gateway, upstream):
+    script(
+        upstream, page(*(f"{GOTO}{n}" for n in range(150))), lambda ls: {"links": [OK] * len(ls)}
+    )
+    assert len(await gateway.links()) == 150
+    assert sorted(map(len, asked(upstream))) == [50, 100]
+
+
+async def test_a_late_answer_makes_the_repeated_search_whole(start, upstream, gate):
+    gateway = await start(main="resolve_budget_seconds = 0.1", ttl=60)
+    script(upstream, page(*REAL), lambda links: Answer(resolved(links), gate=gate))
+    assert await gateway.links() == []
+    gate.set()
+    assert await until(gateway.links) == [OK]
+    assert [seen.path for seen in upstream.seen] == ["/search", "/resolve"]
+
+
+async def test_links_that_are_not_ready_are_asked_for_again_in_the_background(start, upstream):
+    gateway = await start(ttl=60)
+    script(upstream, page(*REAL), lambda links: {"links": links, "retryAfter": 0.1}, resolved)
+    assert await gateway.links() == []
+    await until(lambda: len(asked(upstream)) == 2)
+    assert await until(gateway.links) == [OK]
+
+
+async def test_a_cache_hit_never_waits_for_resolve(start, upstream, gate):
+    gateway = await start(main="resolve_budget_seconds = 300", ttl=60)
+    script(upstream, page(*REAL), lambda _: Answer({}, 500), lambda _: Answer({}, gate=gate))
+    await gateway.search()
+    assert (await asyncio.wait_for(gateway.search(), 20)).headers["x-cache"] == "hit"
+
+
+async def test_a_resolve_that_keeps_missing_its_budget_is_left_alone(start, upstream, caplog):
+    gateway = await start(main="resolve_budget_seconds = 0.2")
+    script(upstream, page(*REAL), lambda links: Answer(resolved(links), delay=30))
+    for _ in range(5):
+        assert await gateway.links() == []
+    assert len(asked(upstream)) == 3
+    assert "trust_displayed_link" in caplog.text
+
+
+@pytest.mark.parametrize(("token", "scraped"), [("ok", [OK]), ("bad", []), ("late", [])])
+async def test_an_opaque_url_is_resolved_before_it_is_scraped(gateway, upstream, token, scraped):
+    script(upstream, {"text": "t"})
+    response = await gateway.post("/scrape", {"url": GOTO + token})
+    assert response.status_code == (200 if scraped else 403)
+    assert [seen.json["url"] for seen in upstream.seen if seen.path == "/"] == scraped
+
+
+@pytest.mark.parametrize(
+    ("answer", "left"),
+    [
+        ({"links": [BAD, OK, GOTO], "retryAfter": 90}, {"links": [OK], "retryAfter": 90}),
+        ({"organic": [{"link": BAD}, {"link": OK}]}, {"organic": [{"link": OK}]}),
+        ({"url": BAD}, {}),
+        ({"url": OK}, {"url": OK}),
+    ],
+)
+async def test_a_callers_own_resolve_is_filtered(gateway, upstream, answer, left):
+    upstream.answers(answer)
+    reply = (await gateway.post("/resolve", {"links": [GOTO]})).json()
+    assert {name: value for name, value in reply.items() if name != "gateway"} == left
+    assert len(upstream.seen) == 1
