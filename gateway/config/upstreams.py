@@ -69,6 +69,8 @@ def _upstream(config: Config, name: str, table: UpstreamTable, with_key: bool) -
 
 def _base_url(config: Config, place: str, table: UpstreamTable, provider: Provider) -> str:
     key, variable = f"{place}.base_url", provider.base_url_env
+    if table.base_url.strip() and provider.transport:
+        config.fault(key, f"{provider.name} chooses its own hosts; remove it")
     if table.base_url.strip():
         return _checked_url(config, key, table.base_url)
     if variable and os.environ.get(variable, "").strip():

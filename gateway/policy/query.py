@@ -7,6 +7,7 @@ from gateway.errors import GatewayError
 from gateway.policy.hosts import suffixes
 
 MAX_QUERY = 500
+GOOGLE_READS_WORDS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ NO_STEERING = Steering()
 def with_operators(query: str, allow: Sequence[str], deny: Sequence[str]) -> str:
     if not allow and not deny:
         return query
-    # The caller's words come first, because Google ignores those past the 32nd.
+    # The caller's words come first, because Google reads only so many.
     text = f"({query})"
     if allow:
         text += f" (site:{' OR site:'.join(allow)})"
@@ -34,20 +35,24 @@ def with_operators(query: str, allow: Sequence[str], deny: Sequence[str]) -> str
     return text
 
 
-def room(allow: Sequence[str], deny: Sequence[str]) -> int:
+def room(allow: Sequence[str], deny: Sequence[str], limit: int = MAX_QUERY) -> int:
     """How many characters these operators leave for a query."""
-    return MAX_QUERY - len(with_operators("", allow, deny))
+    return limit - len(with_operators("", allow, deny))
 
 
-def compose(query: str, steering: Steering) -> list[str]:
+def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]:
     """The queries to send: one, unless a wide allow set is split into shards."""
     deny = steering.deny
     whole = with_operators(query, steering.allow, deny)
-    if len(whole) <= MAX_QUERY:
+    if len(whole) <= limit:
         return [whole]
-    if shards := _shards(query, steering):
+    # Smaller shards are better where they can be had, since Google then reads all of each.
+    readable = (GOOGLE_READS_WORDS + 1 - len(query.split())) // 2
+    if shards := _shards(query, steering, limit, readable) or _shards(
+        query, steering, limit, limit
+    ):
         return [with_operators(query, shard, deny) for shard in shards]
-    space = room(steering.required, deny)
+    space = room(steering.required, deny, limit)
     if len(query) > space and (steering.required or deny):
         raise GatewayError(
             400,
@@ -58,13 +63,17 @@ def compose(query: str, steering: Steering) -> list[str]:
     return [with_operators(query, steering.required, deny)]
 
 
-def _shards(query: str, steering: Steering) -> list[list[str]]:
+def _shards(query: str, steering: Steering, limit: int, most: int) -> list[list[str]]:
     """The allow set in groups that each fit; no groups at all if that takes too many."""
+
+    def fits(group: list[str]) -> bool:
+        return len(group) <= most and len(query) <= room(group, steering.deny, limit)
+
     shards: list[list[str]] = []
     for domain in steering.allow if steering.max_shards > 1 else ():
-        if shards and len(query) <= room([*shards[-1], domain], steering.deny):
+        if shards and fits([*shards[-1], domain]):
             shards[-1].append(domain)
-        elif len(shards) < steering.max_shards and len(query) <= room([domain], steering.deny):
+        elif len(shards) < steering.max_shards and fits([domain]):
             shards.append([domain])
         else:
             return []

@@ -12,7 +12,7 @@ from gateway.upstream.failures import OperatorsRefused, timed_out
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.model import Errand, Page, Upstream
 from gateway.upstream.providers.base import Exchange
-from gateway.upstream.sender import Sender, read_replies
+from gateway.upstream.sender import Sender
 
 MAX_PARALLEL_EXCHANGES = 20
 
@@ -74,7 +74,8 @@ class Fetcher:
             body, replies[:] = await self._sender.send(upstream, exchange, errand)
             return body, _worth_keeping(exchange, replies)
 
-        key = cache_key(upstream, errand, f"{exchange.path}?{exchange.query}", exchange.body)
+        target = f"{exchange.endpoint.name} {exchange.path}?{exchange.query}"
+        key = cache_key(upstream, errand, target, exchange.body)
         try:
             body, origin = await self._cache.through(
                 key, fetch, fresh=errand.fresh, deadline=errand.deadline
@@ -89,7 +90,7 @@ class Fetcher:
             self._board.of(upstream).credits += spent
             record.cache = "miss"
         else:
-            replies = read_replies(upstream, exchange, orjson.loads(body))
+            replies = exchange.read(orjson.loads(body))
             for reply in replies:
                 record.credits_saved += _credits(reply, exchange)
                 reply["credits"] = 0

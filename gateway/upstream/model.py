@@ -57,7 +57,7 @@ class Upstream:
     def serves(self, endpoint: Endpoint) -> bool:
         if endpoint is SCRAPE and self.scrape_base_url is None:
             return False
-        return endpoint.name in self.provider.endpoints
+        return self.provider.serves(endpoint)
 
 
 def origin_of(url: str) -> str:

@@ -124,15 +124,11 @@ def _read(
         if response.is_success:
             raise failures.bad_reply(upstream, "the reply is not JSON") from None
         data = None
-    if diagnosis := upstream.provider.diagnose(response.status_code, data):
-        if diagnosis.problem is not Problem.NO_HITS:
-            raise failures.from_reply(upstream, response, data, diagnosis, key)
-        body, data = b"{}", {}
-    return body, read_replies(upstream, exchange, data)
-
-
-def read_replies(upstream: Upstream, exchange: Exchange, data: Any) -> list[Json]:
     try:
-        return exchange.read(data)
+        if diagnosis := upstream.provider.diagnose(response.status_code, data):
+            if diagnosis.problem is not Problem.NO_HITS:
+                raise failures.from_reply(upstream, response, data, diagnosis, key)
+            body, data = b"{}", {}
+        return body, exchange.read(data)
     except WrongShape as error:
         raise failures.bad_reply(upstream, f"the reply {error}") from None

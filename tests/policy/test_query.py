@@ -41,3 +41,9 @@ def test_shards_cover_a_wide_allow_set_exactly():
 
 def test_an_allow_set_that_needs_more_shards_than_allowed_is_not_split():
     assert compose("q", Steering(WIDE, max_shards=2)) == ["q"]
+
+
+def test_shards_stay_within_the_words_that_google_reads_when_they_can():
+    short = tuple(f"s{n}.org" for n in range(40))
+    assert [len(q.split()) for q in compose("a b", Steering(short, max_shards=3))] == [31, 31, 21]
+    assert len(compose("a b", Steering(short, max_shards=2))) == 2

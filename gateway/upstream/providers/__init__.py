@@ -4,7 +4,29 @@ from importlib import import_module
 
 from gateway.upstream.providers.base import Provider
 
-NAMES = ("serper",)
+NAMES = (
+    "serper",
+    "serply",
+    "brave",
+    "tavily",
+    "searxng",
+    "you",
+    "staan",
+    "exa",
+    "firecrawl",
+    "kagi",
+    "linkup",
+    "parallel",
+    "perplexity",
+    "serpapi",
+    "zai",
+    "ollama",
+    "keenable",
+    "claude",
+    "openai",
+    "muse",
+    "ddgs",
+)
 
 
 def provider(name: str) -> Provider:

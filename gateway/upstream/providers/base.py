@@ -1,5 +1,6 @@
 """What the shared code needs from a provider. Providers are pure: they never send."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -15,8 +16,8 @@ from gateway.policy.query import Steering
 class Unsupported(GatewayError):
     """This upstream cannot serve the request. Another on the route may."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(400, "unsupported", message)
+    def __init__(self, message: str, code: str = "unsupported") -> None:
+        super().__init__(400, code, message)
 
 
 class WrongShape(Exception):
@@ -87,7 +88,7 @@ def _nothing(*_: object) -> None:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Provider:
+class Provider(ABC):
     name: str
     base_url: str | None
     """None if there is no hosted service to default to."""
@@ -97,7 +98,6 @@ class Provider:
     """None if it needs no key."""
     auth: Auth = BEARER
     headers: Mapping[str, str] = field(default_factory=dict)
-    endpoints: frozenset[str] = frozenset({"search"})
     default_model: str | None = None
     timeout_seconds: float = 30
     quirks: Callable[[int, Json], Diagnosis | Problem | None] = _nothing
@@ -109,8 +109,12 @@ class Provider:
     extra: str | None = None
     """The optional dependency that it needs."""
 
+    @abstractmethod
+    def serves(self, endpoint: Endpoint) -> bool: ...
+
+    @abstractmethod
     def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
-        raise NotImplementedError
+        """The calls that would answer a request. Raises GatewayError if none can."""
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         """None for a success."""

@@ -7,13 +7,16 @@ from typing import Any
 import httpx
 import orjson
 
-from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json, SearchRequest
+from gateway.endpoints import SCRAPE, Endpoint, Json, SearchRequest
 from gateway.policy.query import Steering, compose
 from gateway.upstream.providers.base import X_API_KEY, Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry_after import whole_seconds
 
 
 class Serper(Provider):
+    def serves(self, endpoint: Endpoint) -> bool:
+        return True
+
     def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
         endpoint = request.endpoint
         calls = [
@@ -76,7 +79,6 @@ PROVIDER = Serper(
     scrape_base_url="https://scrape.serper.dev",
     key_env="SERPER_API_KEY",
     auth=X_API_KEY,
-    endpoints=frozenset(ENDPOINTS),
     quirks=_quirks,
     reset_in=_reset_in,
 )

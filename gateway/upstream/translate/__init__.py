@@ -1,0 +1,37 @@
+"""From Serper's language to another provider's and back. Everything that an adapter imports."""
+
+from gateway.upstream.translate.adapter import Adapter, Outbound, get, post
+from gateway.upstream.translate.rows import dig, distinct, objects, rows
+from gateway.upstream.translate.search import (
+    GOOGLE_LANGUAGES,
+    Dates,
+    DomainLists,
+    Search,
+    Supports,
+    american,
+    country_code,
+    language_code,
+    listed_country,
+    listed_language,
+)
+
+__all__ = [
+    "GOOGLE_LANGUAGES",
+    "Adapter",
+    "Dates",
+    "DomainLists",
+    "Outbound",
+    "Search",
+    "Supports",
+    "american",
+    "country_code",
+    "dig",
+    "distinct",
+    "get",
+    "language_code",
+    "listed_country",
+    "listed_language",
+    "objects",
+    "post",
+    "rows",
+]

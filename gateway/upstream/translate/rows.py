@@ -1,0 +1,84 @@
+"""Reading a provider's rows into Serper's. Only named fields are copied, and only as text."""
+
+import html
+import re
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.upstream.providers.base import WrongShape
+
+MAX_TEXT = 1000
+
+# Named tags only, so that `vector<int>` in a snippet survives.
+_INLINE = "a|b|i|u|em|strong|mark|span|code|sub|sup|small|font|wbr"
+_BLOCK = "br|hr|p|div|pre|ul|ol|li|h[1-6]|table|tr|td|th|img|script|style|iframe|svg"
+_TAG = re.compile(rf"</?(?:{_INLINE}|({_BLOCK}))(?:[\s/][^<>]*)?>", re.IGNORECASE)
+_MARKDOWN = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)|\*\*|^#{1,6} ", re.MULTILINE)
+_URLS = frozenset({"link", "imageUrl", "thumbnailUrl"})
+_NUMBERS = frozenset({"imageWidth", "imageHeight"})
+
+
+def dig(data: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for name in path.split("."):
+        data = data.get(name) if isinstance(data, dict) else None
+    return data
+
+
+def objects(data: Any, path: str) -> list[Json]:
+    """The list at a dotted path. A missing one is empty; anything else in its place is wrong."""
+    for name in path.split("."):
+        if not isinstance(data, dict):
+            raise WrongShape(f"has no object around {name}")
+        if (data := data.get(name)) is None:
+            return []
+    if not isinstance(data, list):
+        raise WrongShape(f"has something other than a list at {path}")
+    return [entry for entry in data if isinstance(entry, dict)]
+
+
+def rows(entries: list[Json], **fields: str) -> list[Json]:
+    """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`."""
+    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|")]
+    found = []
+    for entry in entries:
+        row: Json = {}
+        for name, path in sources:
+            value = dig(entry, path) if "." in path else entry.get(path)
+            if value and name not in row and (value := _convert(name, value)):
+                row[name] = value
+        if "link" in row:
+            row.setdefault("title", "")
+            found.append(row)
+    return found
+
+
+def distinct(found: list[Json]) -> list[Json]:
+    """The first row for each link."""
+    first: dict[str, Json] = {}
+    for row in found:
+        first.setdefault(row["link"], row)
+    return list(first.values())
+
+
+def _convert(name: str, value: Any) -> Any:
+    if name in _NUMBERS:
+        return int(text) if (text := str(value)).isdecimal() and len(text) < 10 else None
+    if type(value) is list and name == "snippet":
+        value = " … ".join(part for part in value if isinstance(part, str))
+    if type(value) is not str:
+        return None
+    return value if name in _URLS else plain_text(value)
+
+
+def plain_text(text: str) -> str:
+    text = text[: 4 * MAX_TEXT]
+    if "<" in text:
+        text = _TAG.sub(lambda tag: " " if tag[1] else "", text)
+    if "](" in text or "**" in text or "# " in text:
+        text = _MARKDOWN.sub(r"\1", text)
+    if "&" in text:
+        text = html.unescape(text)
+    if "\n" in text or "  " in text:
+        text = " ".join(text.split())
+    return text.strip()[:MAX_TEXT]

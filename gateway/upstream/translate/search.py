@@ -1,0 +1,110 @@
+"""What a provider says it supports, and a search cut down to exactly that."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum, auto
+
+Locale = Callable[[str, str], str | None]
+"""From the caller's lower-case `gl` and `hl` to the provider's code, if it has one."""
+
+GOOGLE_LANGUAGES = {"zh": "zh-hans", "zh-tw": "zh-hant", "pt": "pt-br", "no": "nb", "iw": "he"}
+"""Google's codes, and the BCP 47 tags that other providers use for them."""
+
+_PERIOD_NAMES = {"h": "hour", "d": "day", "w": "week", "m": "month", "y": "year"}
+
+
+class Dates(Enum):
+    NONE = auto()
+    SINCE = auto()
+    RANGE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class DomainLists:
+    """How many domains the provider's own include and exclude fields take."""
+
+    include: int = 0
+    exclude: int = 0
+    together: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Supports:
+    """On one endpoint. What is not declared here is never sent."""
+
+    max_count: int
+    max_page: int = 1
+    country: Locale | None = None
+    language: Locale | None = None
+    periods: str = ""
+    """Of h, d, w, m and y."""
+    dates: Dates = Dates.NONE
+    domains: DomainLists = DomainLists()
+    operators: bool = False
+    max_query: int = 2000
+    max_words: int = 2000
+
+
+@dataclass(slots=True)
+class Search:
+    endpoint: str
+    query: str
+    count: int
+    page: int
+    today: date
+    model: str | None = None
+    country: str | None = None
+    language: str | None = None
+    period: str | None = None
+    since: date | None = None
+    until: date | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.count
+
+    @property
+    def span(self) -> str | None:
+        """The dates as `DATEtoDATE`, for providers that need both ends."""
+        if self.since or self.until:
+            return f"{self.since or '1970-01-01'}to{self.until or self.today}"
+        return None
+
+    @property
+    def prompt(self) -> str:
+        """For providers that are a model with a search tool."""
+        return f"Search the web once for the query below, and cite each result.\n\n{self.query}"
+
+    @property
+    def period_name(self) -> str | None:
+        return _PERIOD_NAMES.get(self.period or "")
+
+
+def american(day: date) -> str:
+    return f"{day.month}/{day.day}/{day.year}"
+
+
+def country_code(gl: str, hl: str) -> str | None:
+    """Any ISO code, in upper case."""
+    return {"uk": "GB"}.get(gl, gl.upper()) if re.fullmatch("[a-z]{2}", gl) else None
+
+
+def language_code(gl: str, hl: str) -> str | None:
+    """Any ISO code, in lower case and without its region."""
+    return match[1] if (match := re.fullmatch(r"([a-z]{2})(?:-\w+)?", hl)) else None
+
+
+def listed_country(codes: str) -> Locale:
+    listed = set(codes.split())
+    return lambda gl, hl: code if (code := country_code(gl, hl)) in listed else None
+
+
+def listed_language(codes: str, aliases: dict[str, str]) -> Locale:
+    """`aliases` maps Google's codes to the provider's, where they differ."""
+    listed = {code.lower(): code for code in codes.split()}
+    listed |= {google: listed[own] for google, own in aliases.items()}
+    return lambda gl, hl: listed.get(hl) or listed.get(hl.partition("-")[0])
