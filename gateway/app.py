@@ -9,11 +9,12 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import Lifespan
 
-from gateway.api import health, serper
+from gateway.api import health, openwebui, serper
 from gateway.api.admin import admin_app
 from gateway.api.door import Door, Handler, not_found
+from gateway.api.mcp import LazyMcp
 from gateway.config.loader import Loader, find_config
-from gateway.endpoints import ENDPOINTS, SCRAPE
+from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH
 from gateway.listener import Listener
 from gateway.runtime import Gateway
 
@@ -49,6 +50,8 @@ def gateway_app(gateway: Gateway, lifespan: Lifespan[Starlette] | None = None) -
         *(door(f"/{e.name}", e.name, partial(serper.search, e)) for e in ENDPOINTS.values()),
         door("/", SCRAPE.name, partial(serper.search, SCRAPE)),
         door("/account", "account", serper.account),
+        door("/openwebui/search", SEARCH.name, openwebui.search, "POST"),
+        door("/mcp", "mcp", LazyMcp(), "POST"),
         *health.routes(gateway),
     ]
     # Clients join a base URL and a path in every way, and a POST does not survive a redirect.

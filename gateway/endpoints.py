@@ -45,6 +45,7 @@ IMAGES = ENDPOINTS["images"]
 SCRAPE = ENDPOINTS["scrape"]
 RESOLVE = ENDPOINTS["resolve"]
 
+SERPER_HOSTS = ("google.serper.dev", "scrape.serper.dev")
 DEFAULT_NUM = 10
 
 
@@ -57,3 +58,5 @@ class SearchRequest:
     """Serper's parameters, one set per search."""
     batch: bool = False
     """Whether it came as an array, even of one."""
+    limit: int | None = None
+    """The most rows to deliver, for a front door that asks for more than it wants."""

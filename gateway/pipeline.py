@@ -84,7 +84,7 @@ class Pipeline:
             for item in items:
                 if not (verdict := terms.pages.link(item["url"])).allowed:
                     raise _refuse_url(errand.record, verdict)
-        return SearchRequest(request.endpoint, items, request.batch)
+        return SearchRequest(request.endpoint, items, request.batch, request.limit)
 
 
 def _filter(
@@ -96,7 +96,7 @@ def _filter(
             reply, num = own[0].reply, own[0].num
         else:
             reply, num = fuse([page.reply for page in own], endpoint), item.get("num", DEFAULT_NUM)
-        results.append(filter_reply(reply, endpoint, terms, num))
+        results.append(filter_reply(reply, endpoint, terms, request.limit or num))
     return results
 
 

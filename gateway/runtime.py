@@ -4,8 +4,9 @@ import asyncio
 import logging
 import secrets
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from gateway.config.files import shown
 from gateway.config.live import LiveConfig
@@ -51,6 +52,12 @@ class Gateway:
         self.via = f"1.1 serpgate-{secrets.token_hex(6)}"
         self.in_flight = 0
         self.draining = False
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def keep_running(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something in the background until the gateway stops."""
+        self._tasks.append(asyncio.create_task(work))
+        self._tasks[-1].add_done_callback(_report_crash)
 
     def record(self, record: Record) -> None:
         self.stats.add(record)
@@ -67,10 +74,10 @@ class Gateway:
             if audit:
                 self.audit = LineWriter(STDOUT)
                 stack.callback(_close_audit, self.audit)
-            tasks = [asyncio.create_task(self.config.run(self._apply))]
+            stack.push_async_callback(_stop, self._tasks)
+            self.keep_running(self.config.run(self._apply))
             if self.shared:
-                tasks.append(asyncio.create_task(self.shared.run()))
-            stack.push_async_callback(_stop, tasks)
+                self.keep_running(self.shared.run())
             yield
 
     def _apply(self, snapshot: Snapshot) -> None:
@@ -87,6 +94,11 @@ class Gateway:
                 why = error.strerror if isinstance(error, OSError) else error
                 problem = f"cannot hold the daily counts ({why}); name a writable folder"
                 raise ConfigError([Fault(shown(self._path), "server.state_dir", problem)]) from None
+
+
+def _report_crash(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.critical("a background task has died; restart the gateway", exc_info=error)
 
 
 async def _stop(tasks: list[asyncio.Task[None]]) -> None:

@@ -7,10 +7,9 @@ from gateway.api.wire import Wire
 from gateway.config.keys import digest, is_sendable
 from gateway.config.schema import is_loopback
 from gateway.config.snapshot import Client, Snapshot
+from gateway.endpoints import SERPER_HOSTS
 from gateway.errors import GatewayError
 
-# No web page can make a browser send these to us, since only the operator points them here.
-_SERPER_HOSTS = ("google.serper.dev", "scrape.serper.dev")
 _GATEWAY_HOP = re.compile(r"1\.1 serpgate-[0-9a-f]{12}")
 _MAX_HOPS = 8
 _is_loopback = lru_cache(maxsize=256)(is_loopback)
@@ -56,7 +55,7 @@ def check_host(wire: Wire, snapshot: Snapshot) -> None:
     """Refuse a name that a web page could have pointed at this machine."""
     host = re.sub(r":\d*\Z", "", wire.header(b"host").lower()).strip("[]").removesuffix(".")
     own_address = (wire.scope.get("server") or ("",))[0]
-    named = host in _SERPER_HOSTS or host in snapshot.server.allowed_hosts
+    named = host in SERPER_HOSTS or host in snapshot.server.allowed_hosts
     if not (_is_loopback(host) or named or host == own_address):
         message = "this Host is not known here; add it to server.allowed_hosts"
         raise GatewayError(403, "foreign_host", message)

@@ -73,10 +73,13 @@ class _JsonHandler(logging.Handler):
         self._writer = LineWriter(2)
 
     def emit(self, record: logging.LogRecord) -> None:
+        # A library's own words may quote a URL or a body, so only their origin is kept.
+        ours = record.name.partition(".")[0] == "gateway"
+        message = record.getMessage() if ours else f"from {record.name}, line {record.lineno}"
         line = {
             "time": timestamp(record.created),
             "level": record.levelname.lower(),
-            "message": record.getMessage().encode(errors="replace").decode(),
+            "message": message.encode(errors="replace").decode(),
         }
         if record.exc_info and (error := record.exc_info[1]):
             # An exception's text can quote a key or a query. Its type and place cannot.
