@@ -16,6 +16,15 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-clients: .venv/.dev .venv-clients/.ready
+	$(BIN)/pytest -n 2 -q tests/clients
+
+.venv-clients/.ready: tests/clients/requirements.txt tests/clients/package.json | .venv/.dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-clients
+	$(BIN)/uv pip install -q --python .venv-clients -r tests/clients/requirements.txt
+	npm install --silent --no-package-lock --no-audit --no-fund --prefix tests/clients
+	@touch $@
+
 .venv/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -c constraints.txt -e .
