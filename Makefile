@@ -19,6 +19,15 @@ lint: .venv/.dev
 test-clients: .venv/.dev .venv-clients/.ready
 	$(BIN)/pytest -n 2 -q tests/clients
 
+# Also needs Linux, two cores, wrk, nginx and redis-server. ARGS="peers cache" picks cases.
+bench: .venv/.dev .venv-litellm/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv-litellm/.ready: benchmarks/requirements.txt | .venv/.dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-litellm
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-litellm -r $<
+	@touch $@
+
 .venv-clients/.ready: tests/clients/requirements.txt tests/clients/package.json | .venv/.dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-clients
 	$(BIN)/uv pip install -q --python .venv-clients -r tests/clients/requirements.txt

@@ -1,0 +1,1 @@
+"""The benchmark: `make bench`. docs/benchmark.md has its method and figures."""
