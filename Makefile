@@ -20,8 +20,16 @@ test-clients: .venv/.dev .venv-clients/.ready
 	$(BIN)/pytest -n 2 -q tests/clients
 
 # Also needs Linux, two cores, wrk, nginx and redis-server. ARGS="peers cache" picks cases.
-bench: .venv/.dev .venv-litellm/.ready
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: .venv-bench/.ready .venv-litellm/.ready
+	.venv-bench/bin/python -m compileall -q gateway
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+# A user's install: the development tools change what starts up.
+.venv-bench/.ready: .venv/.dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-bench
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-bench -c constraints.txt \
+		-e ".[mcp,redis,tls]" granian
+	@touch $@
 
 .venv-litellm/.ready: benchmarks/requirements.txt | .venv/.dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-litellm

@@ -40,7 +40,7 @@ def peers(rig):
         "serpgate on hypercorn": rig.serpgate(),
         "serpgate on granian": rig.serpgate(granian=True),
         "LiteLLM": rig.litellm(),
-        "Plain Starlette + httpx": rig.starlette("plain"),
+        "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
     }
     results = rig.compare(targets)
@@ -88,7 +88,7 @@ def slow(rig):
 def cache(rig):
     gateway = rig.serpgate()
     hits = gateway.but(body='{"q": "how to tune %"}')
-    results = rig.compare({"miss": gateway, "hit": hits, "bare": rig.starlette("bare")})
+    results = rig.compare({"miss": gateway, "hit": hits, "bare": rig.bare()})
     hit, miss, bare = results["hit"], results["miss"], results["bare"]
     comparison = f"{hit['rate'] / miss['rate']:.2f}x a miss, {share(hit, bare, 'a bare route')}"
     yield "Hit", rate(hit), comparison

@@ -178,13 +178,17 @@ class Rig(ExitStack):
         environment = {"SERPGATE_CONFIG": str(folder / "gateway.toml")}
         return self.start(command, port, folder, env=environment, forbid="//denied", **asking)
 
-    def starlette(self, app, delay_ms=0):
+    def bare(self):
+        port = free_port()
+        return self.start([sys.executable, "-m", "benchmarks.peers", port], port)
+
+    def plain(self):
         folder, port = self.folder(), free_port()
         (folder / "hypercorn.toml").write_text("keep_alive_max_requests = 1_000_000_000")
         command = [BIN / "hypercorn", "--config", folder / "hypercorn.toml", "--workers", "0"]
         command += ["-k", "uvloop", "--backlog", "4096", "--bind", f"127.0.0.1:{port}"]
-        environment = {"UPSTREAM": self.upstream(delay_ms=delay_ms)}
-        return self.start([*command, f"benchmarks.peers:{app}"], port, folder, env=environment)
+        environment = {"UPSTREAM": self.upstream()}
+        return self.start([*command, "benchmarks.peers:plain"], port, folder, env=environment)
 
     def litellm(self):
         folder, port = self.folder(), free_port()

@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from starlette.applications import Starlette
-from starlette.routing import Route
-from starlette.types import Lifespan
+from starlette.types import Lifespan, Receive, Scope, Send
 
+from gateway import process
 from gateway.api import health, openwebui, serper
 from gateway.api.admin import admin_app
-from gateway.api.door import Door, Handler, not_found
+from gateway.api.door import Door, not_found
 from gateway.api.mcp import LazyMcp
 from gateway.config.loader import Loader, find_config
 from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH
@@ -28,6 +28,7 @@ def create_app(config: str | None = None) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         gateway.open_ledger()
+        process.tune()
         async with gateway.running(), AsyncExitStack() as stack:
             if address := gateway.config.snapshot.server.admin_listen:
                 try:
@@ -39,25 +40,31 @@ def create_app(config: str | None = None) -> Starlette:
                     stack.push_async_callback(admin.drain, 1)
             yield
 
-    return gateway_app(gateway, lifespan)
+    return GatewayApp(gateway, lifespan)
 
 
-def gateway_app(gateway: Gateway, lifespan: Lifespan[Starlette] | None = None) -> Starlette:
-    def door(path: str, name: str, handler: Handler, *methods: str) -> Route:
-        return Route(path, Door(gateway, name, handler, methods or ("GET", "POST")))
+class GatewayApp(Starlette):
+    """Doors are found in a table, ahead of Starlette's routing, since they are the hot path."""
 
-    routes = [
-        *(door(f"/{e.name}", e.name, partial(serper.search, e)) for e in ENDPOINTS.values()),
-        door("/", SCRAPE.name, partial(serper.search, SCRAPE)),
-        door("/account", "account", serper.account),
-        door("/openwebui/search", SEARCH.name, openwebui.search, "POST"),
-        door("/mcp", "mcp", LazyMcp(), "POST"),
-        *health.routes(gateway),
-    ]
-    # Clients join a base URL and a path in every way, and a POST does not survive a redirect.
-    routes += [Route(f"{r.path}/", r.endpoint) for r in routes if isinstance(r.endpoint, Door)]
-    routes += [Route(f"/{r.path}", r.endpoint) for r in routes if isinstance(r.endpoint, Door)]
-    app = Starlette(routes=routes, lifespan=lifespan)
-    app.router.redirect_slashes = False
-    app.router.default = not_found(gateway)
-    return app
+    def __init__(self, gateway: Gateway, lifespan: Lifespan[Starlette] | None = None) -> None:
+        super().__init__(routes=health.routes(gateway), lifespan=lifespan)
+        self.router.redirect_slashes = False
+        self.router.default = not_found(gateway)
+        self._doors = {
+            **{
+                name: Door(gateway, name, partial(serper.search, e))
+                for name, e in ENDPOINTS.items()
+            },
+            "": Door(gateway, SCRAPE.name, partial(serper.search, SCRAPE)),
+            "account": Door(gateway, "account", serper.account),
+            "openwebui/search": Door(gateway, SEARCH.name, openwebui.search, ["POST"]),
+            "mcp": Door(gateway, "mcp", LazyMcp(), ["POST"]),
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            # Clients join a base URL and a path in every way, and a POST survives no redirect.
+            path = scope["path"].removeprefix(scope.get("root_path", "")).strip("/")
+            if door := self._doors.get(path):
+                return await door(scope, receive, send)
+        return await super().__call__(scope, receive, send)

@@ -13,12 +13,12 @@ from ssl import SSLContext, SSLObject
 from typing import Any, cast
 
 from hypercorn.app_wrappers import ASGIWrapper
-from hypercorn.asyncio.tcp_server import TCPServer
 from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
 from starlette.types import ASGIApp
 
 from gateway.config.schema import Address
+from gateway.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Listener:
         self._socket = socket.create_server(
             address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::"
         )
-        # hypercorn writes a reply's head and body apart, which Nagle's algorithm delays by 40 ms.
+        # Nagle's algorithm would hold the second part of a reply back for 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if option := getattr(socket, "TCP_USER_TIMEOUT", None):
             self._socket.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
@@ -99,7 +99,7 @@ class Listener:
         loop = asyncio.get_running_loop()
         try:
             with suppress(asyncio.CancelledError):
-                await TCPServer(self._app, loop, self._config, self._context, {}, reader, writer)
+                await Connection(self._app, loop, self._config, self._context, {}, reader, writer)
         except Exception as error:
             log.debug("a connection ended with %s", type(error).__name__)
         finally:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.config.snapshot import Client, Snapshot
-from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, Json, SearchRequest
+from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, Endpoint, Json, SearchRequest
 from gateway.errors import GatewayError
 from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
@@ -12,9 +12,9 @@ from gateway.policy.judge import OPAQUE, Verdict, closed
 from gateway.policy.policy import Terms
 from gateway.state.limits import Limits
 from gateway.upstream.fusion import fuse
-from gateway.upstream.model import Errand, Page, Route
+from gateway.upstream.model import Errand, Page, Pages, Route
 from gateway.upstream.resolver import Resolver
-from gateway.upstream.router import Fetched, Router
+from gateway.upstream.router import Failures, Router
 
 
 @dataclass(slots=True)
@@ -52,46 +52,51 @@ class Pipeline:
     async def _answer(self, call: Call, request: SearchRequest, terms: Terms) -> list[Filtered]:
         errand, route = call.errand, call.snapshot.routes[request.endpoint]
         if terms.restricted:
-            request = await self._check(request, terms, route, errand)
+            for item in request.items:
+                if "q" in item:
+                    item["q"] = item["q"].strip()
+            if request.endpoint.fetches_url:
+                await self._check_urls(request, terms, route, errand)
 
-        fetched = await self._router.fetch(route, request, terms.steering, errand)
-        results = _filter(fetched.pages, request, terms, route)
+        pages, failures = await self._router.fetch(route, request, terms.steering, errand)
+        results = _filter(pages, request, terms, route)
         opaque = [link for result in results for link in result.opaque]
         if opaque and request.endpoint is not RESOLVE:
-            fetched.pages = await self._resolver.clear(fetched.pages, opaque, errand)
-            results = _filter(fetched.pages, request, terms, route)
+            pages = await self._resolver.clear(pages, opaque, errand)
+            results = _filter(pages, request, terms, route)
         if request.endpoint is SCRAPE:
-            for page in fetched.pages:
+            for (page,) in pages:
                 if verdict := scraped_elsewhere(page.reply, terms):
                     raise _refuse_url(errand.record, verdict)
 
         _record(errand.record, results)
         if reported := call.client.policy.reported.get(request.endpoint):
             _report(errand.record, request, results, reported)
-        _annotate(results, request, terms, fetched, route, call.snapshot)
+        named = route.fuse or not call.snapshot.serper_only
+        for result, item, own in zip(results, request.items, pages, strict=True):
+            # With nothing to restrict it, Serper's own reply goes as it came.
+            translated = own[0].upstream.provider.name != "serper"
+            if terms.restricted or terms.max_results or route.fuse or translated:
+                _summarize(result, request.endpoint, item, own if named else (), failures)
         return results
 
-    async def _check(
+    async def _check_urls(
         self, request: SearchRequest, terms: Terms, route: Route, errand: Errand
-    ) -> SearchRequest:
-        """The request as it may be sent: queries stripped, and each URL to fetch passed."""
-        items = [{**i, "q": i["q"].strip()} if "q" in i else i for i in request.items]
-        if request.endpoint.fetches_url:
-            opaque = [item["url"] for item in items if terms.pages.link(item["url"]) is OPAQUE]
-            if opaque and route.upstreams:
-                real = await self._resolver.resolve(route.upstreams[0], opaque, errand)
-                items = [{**item, "url": real.get(item["url"], item["url"])} for item in items]
-            for item in items:
-                if not (verdict := terms.pages.link(item["url"])).allowed:
-                    raise _refuse_url(errand.record, verdict)
-        return SearchRequest(request.endpoint, items, request.batch, request.limit)
+    ) -> None:
+        """Before any transport. An opaque URL is replaced by the real one, which is judged."""
+        opaque = [item["url"] for item in request.items if terms.pages.link(item["url"]) is OPAQUE]
+        if opaque and route.upstreams:
+            real = await self._resolver.resolve(route.upstreams[0], opaque, errand)
+            for item in request.items:
+                item["url"] = real.get(item["url"], item["url"])
+        for item in request.items:
+            if not (verdict := terms.pages.link(item["url"])).allowed:
+                raise _refuse_url(errand.record, verdict)
 
 
-def _filter(
-    pages: list[Page], request: SearchRequest, terms: Terms, route: Route
-) -> list[Filtered]:
+def _filter(pages: Pages, request: SearchRequest, terms: Terms, route: Route) -> list[Filtered]:
     endpoint, results = request.endpoint, []
-    for item, own in zip(request.items, _by_item(pages, request), strict=True):
+    for item, own in zip(request.items, pages, strict=True):
         if len(own) == 1 and not route.fuse:
             reply, num = own[0].reply, own[0].num
         else:
@@ -100,19 +105,14 @@ def _filter(
     return results
 
 
-def _by_item(pages: list[Page], request: SearchRequest) -> list[list[Page]]:
-    grouped: list[list[Page]] = [[] for _ in request.items]
-    for page in pages:
-        grouped[page.item].append(page)
-    return grouped
-
-
 def _record(record: Record, results: list[Filtered]) -> None:
+    refusals = []
     for result in results:
         record.delivered += result.delivered
         record.filtered += result.filtered
         record.unresolved += result.unresolved
-    record.refused = _distinct([verdict for result in results for verdict in result.refusals])
+        refusals += result.refusals
+    record.refused = _distinct(refusals)
 
 
 def _report(record: Record, request: SearchRequest, results: list[Filtered], terms: Terms) -> None:
@@ -126,41 +126,30 @@ def _report(record: Record, request: SearchRequest, results: list[Filtered], ter
     record.would_refuse = _distinct(verdicts)
 
 
-def _annotate(
-    results: list[Filtered],
-    request: SearchRequest,
-    terms: Terms,
-    fetched: Fetched,
-    route: Route,
-    snapshot: Snapshot,
+def _summarize(
+    result: Filtered, endpoint: Endpoint, item: Json, pages: Sequence[Page], failures: Failures
 ) -> None:
-    """Add the `gateway` object, unless the reply is Serper's own and nothing restricts it."""
-    grouped = _by_item(fetched.pages, request)
-    for result, item, pages in zip(results, request.items, grouped, strict=True):
-        providers = ",".join(dict.fromkeys(page.upstream.provider.name for page in pages))
-        if providers == "serper" and not (terms.restricted or terms.max_results or route.fuse):
-            continue
-        reply = result.reply
-        if request.endpoint.rows:
-            reply.setdefault(request.endpoint.rows, [])
-        if "q" in item:
-            echo = reply.get("searchParameters")
-            echo = echo if isinstance(echo, dict) else {}
-            reply["searchParameters"] = {**echo, "q": item["q"].strip()}
-        summary: Json = {"total_results": result.delivered, "filtered": result.filtered}
-        if result.unresolved:
-            summary["unresolved"] = result.unresolved
-        if route.fuse or not snapshot.serper_only:
-            summary["provider"] = providers
-        if ignored := sorted({name for page in pages for name in page.ignored}):
-            summary["ignored"] = ignored
-        if fetched.failures:
-            summary["failed"] = {name: error.code for name, error in fetched.failures.items()}
-        reply["gateway"] = summary
+    """Add the `gateway` object, and put the caller's own query back."""
+    reply = result.reply
+    if endpoint.rows:
+        reply.setdefault(endpoint.rows, [])
+    if "q" in item:
+        echo = reply.get("searchParameters")
+        reply["searchParameters"] = {**(echo if type(echo) is dict else {}), "q": item["q"].strip()}
+    summary: Json = {"total_results": result.delivered, "filtered": result.filtered}
+    if result.unresolved:
+        summary["unresolved"] = result.unresolved
+    if pages:
+        summary["provider"] = ",".join({page.upstream.provider.name: None for page in pages})
+        if ignored := {name for page in pages for name in page.ignored}:
+            summary["ignored"] = sorted(ignored)
+    if failures:
+        summary["failed"] = {name: error.code for name, error in failures.items()}
+    reply["gateway"] = summary
 
 
 def _distinct(verdicts: Sequence[Verdict]) -> list[Refusal]:
-    return list(dict.fromkeys((v.host, v.reason) for v in verdicts if not v.allowed))
+    return list({(v.host, v.reason): None for v in verdicts if not v.allowed})
 
 
 def _denied(message: str) -> GatewayError:

@@ -1,17 +1,17 @@
 """`serpgate serve`: the listeners, the signals, and an orderly end."""
 
 import asyncio
-import gc
 import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from ssl import SSLContext
 from typing import Any, TypeVar
 
+from gateway import process
 from gateway.api.admin import admin_app
-from gateway.app import gateway_app
+from gateway.app import GatewayApp
 from gateway.errors import ConfigError, Fault
 from gateway.listener import Listener
 from gateway.runtime import Gateway
@@ -51,7 +51,7 @@ def stop_signal(gateway: Gateway) -> asyncio.Event:
 @asynccontextmanager
 async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
     """The configured listeners by setting, drained on the way out."""
-    _tune_process()
+    process.tune()
     listeners = _bind(gateway)
     for key, listener in listeners.items():
         await listener.start()
@@ -72,7 +72,7 @@ def _bind(gateway: Gateway) -> dict[str, Listener]:
     def certificate() -> SSLContext | None:
         return gateway.config.snapshot.tls
 
-    app, listeners = gateway_app(gateway), {}
+    app, listeners = GatewayApp(gateway), {}
     for key in ("listen", "tls_listen", "admin_listen"):
         if address := getattr(gateway.config.snapshot.server, key):
             try:
@@ -86,17 +86,3 @@ def _bind(gateway: Gateway) -> dict[str, Listener]:
                 problem = f"cannot listen on {address}: {why}; choose another address"
                 raise ConfigError([Fault("", f"server.{key}", problem)]) from None
     return listeners
-
-
-def _tune_process() -> None:
-    # Start-up's objects live for ever, and a request's are freed by their reference counts.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
-    if sys.platform != "win32":
-        import resource
-
-        # Each search in flight holds two sockets, and the usual soft limit is 1,024.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import settings
 
-from gateway import listener, server
+from gateway import listener, process, server
 from gateway.config import watcher
 from gateway.config.loader import Loader
 from gateway.runtime import Gateway
@@ -62,7 +62,7 @@ def site(tmp_path, upstream):
 def start(stack, site, monkeypatch):
     """Start a gateway in this process: `await start(*tables, policy=..., main=...)`."""
     monkeypatch.setattr(listener, "LAST_CALL_SECONDS", 0)
-    monkeypatch.setattr(server, "_tune_process", lambda: None)
+    monkeypatch.setattr(process, "tune", lambda: None)
 
     async def start(*tables, policy=None, **options):
         if tables or options:
@@ -89,10 +89,10 @@ def spawn(stack, site):
     """Start `serpgate serve` as a process of its own."""
 
     async def spawn(name="gateway", **options):
-        process = await Process.start(site, name, **options)
-        stack.push_async_callback(process.stop, signal.SIGKILL)
-        stack.push_async_callback(process.http.aclose)
-        return process
+        started = await Process.start(site, name, **options)
+        stack.push_async_callback(started.stop, signal.SIGKILL)
+        stack.push_async_callback(started.http.aclose)
+        return started
 
     return spawn
 

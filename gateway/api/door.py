@@ -21,7 +21,11 @@ Handler = Callable[[Gateway, Call, Wire], Awaitable[Reply]]
 
 class Door:
     def __init__(
-        self, gateway: Gateway, name: str, handler: Handler | None, methods: Sequence[str] = ()
+        self,
+        gateway: Gateway,
+        name: str,
+        handler: Handler | None,
+        methods: Sequence[str] = ("GET", "POST"),
     ) -> None:
         self._gateway = gateway
         self._name = name

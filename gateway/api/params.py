@@ -12,7 +12,8 @@ MAX_BATCH = 100
 MAX_TEXT = 8192
 
 # The path chooses the endpoint and the config chooses the key. No field may override them.
-_DROPPED = frozenset({"type", "engine", "apikey", "api_key", "api-key", "x-api-key"})
+# An upstream that ignored case would read `Q` or `URL` in place of the one that was checked.
+_DROPPED = frozenset({"type", "engine", "apikey", "api_key", "api-key", "x-api-key", "q", "url"})
 _TEXT = frozenset({"q", "url", "gl", "hl", "location", "tbs", "ll"})
 _WHOLE = frozenset({"num", "page"})
 _FLAGS = frozenset(
@@ -34,19 +35,19 @@ def parse_request(endpoint: Endpoint, body: Any, query: Mapping[str, str]) -> Se
 def _item(endpoint: Endpoint, body: Any, query: Mapping[str, str], place: str) -> Json:
     if not isinstance(body, dict):
         raise bad_request(f"{place.rstrip('.') or 'the body'} must be a JSON object")
+    if query:
+        body = {**query, **{name: value for name, value in body.items() if value is not None}}
     item = {}
-    for name, value in (*query.items(), *body.items()):
-        if value is None or name.lower() in _DROPPED:
-            continue
-        item[name] = value
-    for name, value in list(item.items()):
+    for name, value in body.items():
         try:
-            item[name] = _checked(name, value)
+            if value is not None and (value := _checked(name, value)) is not None:
+                item[name] = value
         except ValueError as error:
             raise bad_request(f"{place}{name[:100]} {error}") from None
-        if item[name] is None:
-            del item[name]
-    if endpoint.needs and not any(str(item.get(name, "")).strip() for name in endpoint.needs):
+    for name in endpoint.needs:
+        if str(item.get(name, "")).strip():
+            return item
+    if endpoint.needs:
         raise bad_request(f"{place}{' or '.join(endpoint.needs)} is missing or empty")
     return item
 
@@ -64,8 +65,7 @@ def _checked(name: str, value: Any) -> Any:
         if (flag := _BOOLEANS.get(str(value).lower())) is None and value != "":
             raise ValueError("must be true or false")
         return flag
-    elif name.lower() in ("q", "url"):
-        # An upstream that ignored case would read this in place of the one that was checked.
+    elif name.lower() in _DROPPED:
         return None
     elif isinstance(value, dict | list):
         try:

@@ -1,5 +1,4 @@
 from argparse import Namespace
-from urllib.parse import parse_qsl
 
 import orjson
 
@@ -22,9 +21,7 @@ def run(arguments: Namespace) -> int:
             {
                 "upstream": upstream.name,
                 "path": exchange.path,
-                "parameters": orjson.loads(exchange.body)
-                if exchange.body
-                else dict(parse_qsl(exchange.query)),
+                "parameters": orjson.loads(exchange.body) if exchange.body else exchange.query,
             }
             for upstream in routes[endpoint].upstreams
             for exchange in upstream.provider.plan(request, steering, upstream.model)

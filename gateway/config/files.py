@@ -3,7 +3,9 @@
 import hashlib
 import os
 import stat
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from gateway.errors import Fault
@@ -60,26 +62,26 @@ class Files:
         """Make something count toward the version."""
         self._digest.update(hashlib.sha256(content).digest())
 
-    def bytes(self, path: Path, limit: int) -> bytes:
+    @contextmanager
+    def open(self, path: Path, limit: int) -> Iterator[BufferedReader]:
+        """Raises Unreadable, for whatever goes wrong while it is open too."""
         self.watch(path)
         try:
             # Opening a pipe would wait for ever.
-            if not stat.S_ISREG(path.stat().st_mode):
+            if not stat.S_ISREG((status := path.stat()).st_mode):
                 raise Unreadable("is not a regular file")
+            if status.st_size > limit:
+                raise Unreadable(f"is larger than the limit of {limit // 1024:,} KiB")
             with path.open("rb") as file:
-                content = file.read(min(path.stat().st_size, limit) + 1)
+                yield file
         except FileNotFoundError:
             raise Unreadable("does not exist") from None
         except OSError as error:
             raise Unreadable(f"cannot be read: {error.strerror}") from None
-        if len(content) > limit:
-            raise Unreadable(f"is larger than the limit of {limit // 1024:,} KiB")
-        return content
-
-    def text(self, path: Path, limit: int = MAX_TOML_BYTES) -> str:
-        content = self.bytes(path, limit)
-        self.include(content)
-        try:
-            return content.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+
+    def text(self, path: Path, limit: int = MAX_TOML_BYTES) -> str:
+        with self.open(path, limit) as file:
+            self.include(content := file.read())
+            return content.decode("utf-8-sig")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from gateway.config.files import Files, Unreadable
+from gateway.config.files import Files, Unreadable, stamp
 from gateway.policy.lists import ListError, RuleList, parse_list
 
 MAX_LIST_BYTES = 64 * 1024 * 1024
@@ -31,13 +31,15 @@ class ListStore:
 
     def get(self, files: Files, path: Path, name: str) -> RuleList:
         """Raises Unreadable. `name` is what its rules will call the file."""
-        stamp, key = files.watch(path), _key(path)
+        before, key = files.watch(path), _key(path)
         entry = self._entries.get(key)
-        if entry is None or entry.stamp != stamp:
-            content = files.bytes(path, MAX_LIST_BYTES)
-            digest = hashlib.sha256(content).digest()
-            unchanged = entry.parsed if entry and entry.digest == digest else None
-            entry = _Entry(stamp, digest, unchanged or self._parse(name, content))
+        if entry is None or entry.stamp != before:
+            with files.open(path, MAX_LIST_BYTES) as file:
+                digest = _digest(file)
+                unchanged = entry.parsed if entry and entry.digest == digest else None
+                entry = _Entry(before, digest, unchanged or self._parse(name, file))
+            if stamp(path) != before:
+                raise Unreadable("changed while it was being read; try again")
             self._entries[key] = entry
         files.include(entry.digest)
         return entry.parsed
@@ -46,16 +48,24 @@ class ListStore:
         used = set(map(_key, files.stamps))
         self._entries = {key: entry for key, entry in self._entries.items() if key in used}
 
-    def _parse(self, name: str, content: bytes) -> RuleList:
-        if b"\0" in content:
+    def _parse(self, name: str, file: io.BufferedReader) -> RuleList:
+        file.seek(0)
+        with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+            try:
+                return parse_list(
+                    name, chain.from_iterable(_in_turns(text)) if self.serving else text
+                )
+            except ListError as error:
+                raise Unreadable(str(error)) from None
+
+
+def _digest(file: io.BufferedReader) -> bytes:
+    digest = hashlib.sha256()
+    while block := file.read(1024 * 1024):
+        if b"\0" in block:
             raise Unreadable("is binary or UTF-16, not a list; save it as UTF-8 text")
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
-        try:
-            return parse_list(name, chain.from_iterable(_in_turns(text)) if self.serving else text)
-        except UnicodeDecodeError:
-            raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
-        except ListError as error:
-            raise Unreadable(str(error)) from None
+        digest.update(block)
+    return digest.digest()
 
 
 def _key(path: Path) -> Path:

@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 from collections import deque
+from functools import lru_cache
 from pathlib import Path
 
 import orjson
@@ -94,7 +95,12 @@ class _JsonHandler(logging.Handler):
 
 
 def timestamp(moment: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1e3):03}Z"
+    return f"{_to_the_second(int(moment))}.{int(moment % 1 * 1000):03}Z"
+
+
+@lru_cache(maxsize=64)
+def _to_the_second(moment: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))
 
 
 def configure_logging(level: str) -> None:

@@ -38,9 +38,9 @@ class Slot:
 
 class Stats:
     def __init__(self) -> None:
-        self.requests: Counter[tuple[str, int]] = Counter()
+        self.requests: defaultdict[tuple[str, int], int] = defaultdict(int)
         self.latencies: defaultdict[str, Latencies] = defaultdict(Latencies)
-        self.cache: Counter[str] = Counter()
+        self.cache = {"hit": 0, "miss": 0}
         self.delivered = self.filtered = self.unresolved = 0
         self.credits = self.credits_saved = 0.0
         self.refused_hosts: Counter[str] = Counter()

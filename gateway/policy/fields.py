@@ -13,6 +13,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+CONTAINERS = frozenset({dict, list})
 SOURCES = _names("link website")
 # Text is left alone even when it is a URL. The numbers are here so that the walk skips them.
 PLAIN = _names("""
@@ -45,14 +46,17 @@ class Role(Enum):
     LINKS = auto()
     TEXT = auto()
     UNKNOWN = auto()
+    KEYED_BY_URL = auto()
+    """The field's name is itself a link, and is the source of its value."""
 
 
 def role_of(name: str) -> Role:
-    return _role_of(name[-64:])
+    return _cached_role(name) if len(name) < 64 else _role_of(name)
 
 
-@lru_cache(maxsize=1024)
 def _role_of(name: str) -> Role:
+    if is_url(name):
+        return Role.KEYED_BY_URL
     if name in PLAIN:
         return Role.TEXT
     if _MEDIA_NAME.fullmatch(name):
@@ -60,6 +64,9 @@ def _role_of(name: str) -> Role:
     if match := _LINK_NAME.search(name):
         return Role.LINKS if any(match.groups()) else Role.LINK
     return Role.LINK if name in SOURCES else Role.UNKNOWN
+
+
+_cached_role = lru_cache(maxsize=1024)(_role_of)
 
 
 def is_url(text: str) -> bool:
@@ -87,7 +94,7 @@ def is_prompt(item: Json, block: str) -> bool:
     """A question or query of Google's own, with no answer attached."""
     allowed = _SUGGESTION_FIELDS if block == "suggestions" else _PROMPT_FIELDS
     for name, value in item.items():
-        if value != "" and (name not in allowed or type(value) in (dict, list)):
+        if type(value) in CONTAINERS or (name not in allowed and value != ""):
             return False
     return True
 

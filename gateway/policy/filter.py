@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.endpoints import IMAGES, RESOLVE, SCRAPE, Endpoint, Json
 from gateway.policy import fields
-from gateway.policy.fields import Role
+from gateway.policy.fields import CONTAINERS, Role
 from gateway.policy.hosts import breadcrumb_host, host_of
 from gateway.policy.judge import MALFORMED, NO_SOURCE, OPAQUE, Verdict
 from gateway.policy.policy import Terms
@@ -78,7 +78,7 @@ class _Walk:
             self.block = name
             if name == self.main:
                 kept = self.rows(value, num)
-            elif type(value) not in (dict, list):
+            elif type(value) not in CONTAINERS:
                 kept = value if name in fields.BOOKKEEPING or name in loose else _GONE
             elif name == "knowledgeGraph" and type(value) is dict:
                 kept = self.knowledge_graph(value)
@@ -93,22 +93,22 @@ class _Walk:
         loose = {
             name: value
             for name, value in reply.items()
-            if type(value) not in (dict, list) and name not in fields.BOOKKEEPING
+            if type(value) not in CONTAINERS and name not in fields.BOOKKEEPING
         }
         kept = self.item(loose, False, 0) if loose else _GONE
         return {} if kept is _GONE else kept
 
     def rows(self, rows: list[Any], num: int | None) -> list[Any]:
         out = self.out
-        kept = []
+        kept, sourced, images = [], self.block in fields.PROMPT_BLOCKS, self.endpoint is IMAGES
         for row in rows:
             self.last_refusal = NO_SOURCE
             if type(row) is not dict:
                 row_kept = row if self.passes(row) else _GONE
-            elif self.endpoint is IMAGES and "imageUrl" in row and not self.shows(row["imageUrl"]):
+            elif images and "imageUrl" in row and not self.shows(row["imageUrl"]):
                 row_kept = _GONE
             else:
-                row_kept = self.item(row, self.block in fields.PROMPT_BLOCKS, 1)
+                row_kept = self.item(row, sourced, 1)
             if row_kept is not _GONE:
                 kept.append(row_kept)
                 continue
@@ -131,7 +131,8 @@ class _Walk:
         if "website" in item and not self.passes(item["website"], item):
             return _GONE
         if "link" in item:
-            if not self.passes(item["link"], item):
+            # Most links pass, and asking the judge directly saves them a call.
+            if not (self.judge(item["link"]).allowed or self.passes(item["link"], item)):
                 return _GONE
             if self.block == "shopping" and _is_google_page(item["link"]):
                 # Google's page for an offer does not say whose offer it is.
@@ -168,7 +169,7 @@ class _Walk:
         kept = item
         settled = fields.PLAIN if all_links else _SETTLED
         for name, value in item.items():
-            if name in settled and type(value) is not dict and type(value) is not list:
+            if name in settled and type(value) not in CONTAINERS:
                 continue
             new = self.member(name, value, sourced, depth)
             if new is not value:
@@ -180,30 +181,36 @@ class _Walk:
         return kept
 
     def member(self, name: str, value: Any, sourced: bool, depth: int) -> Any:
-        if fields.is_url(name):
-            return self.value(Role.UNKNOWN, value, True, depth) if self.passes(name) else _GONE
         if sourced and name in fields.BAGS and type(value) is dict and depth < MAX_DEPTH:
             return self.members(value, True, depth + 1, all_links=True)
-        return self.value(fields.role_of(name), value, sourced, depth)
+        if (role := fields.role_of(name)) is Role.KEYED_BY_URL:
+            return self.value(Role.UNKNOWN, value, True, depth) if self.passes(name) else _GONE
+        return self.value(role, value, sourced, depth)
 
     def value(self, role: Role, value: Any, sourced: bool, depth: int) -> Any:
-        kind = type(value)
-        if fields.is_link(role, value):
-            if not self.passes(value):
-                return _GONE
-            if kind is str:
-                return value
-        if kind is not dict and kind is not list:
+        if fields.is_link(role, value) and not self.passes(value):
+            return _GONE
+        if type(value) not in CONTAINERS:
             return _GONE if role is Role.MEDIA and not self.shows(value) else value
         if depth >= MAX_DEPTH:
             return _GONE
-        if kind is dict:
+        if type(value) is dict:
             return self.item(value, sourced, depth + 1)
-        entries = (self.value(role, entry, sourced, depth + 1) for entry in value)
-        kept = [entry for entry in entries if entry is not _GONE]
-        if depth == 0 and not sourced and self.terms.needs_source:
-            # A block of bare strings has nothing but a link to show its source.
-            return [e for e in kept if type(e) is dict or fields.is_link(role, e)]
+        return self.entries(role, value, sourced, depth + 1)
+
+    def entries(self, role: Role, entries: list[Any], sourced: bool, depth: int) -> list[Any]:
+        # In a block of bare values, nothing but a link can show a source.
+        links_only = depth == 1 and not sourced and self.terms.needs_source
+        kept = []
+        for entry in entries:
+            if type(entry) is dict:
+                entry = self.item(entry, sourced, depth + 1)
+            elif links_only and not fields.is_link(role, entry):
+                continue
+            else:
+                entry = self.value(role, entry, sourced, depth)
+            if entry is not _GONE:
+                kept.append(entry)
         return kept
 
     def passes(self, link: Any, item: Json | None = None) -> bool:

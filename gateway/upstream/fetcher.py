@@ -10,17 +10,17 @@ from gateway.policy.query import NO_STEERING, Steering
 from gateway.state.cache import Cache, Origin
 from gateway.upstream.failures import OperatorsRefused, timed_out
 from gateway.upstream.health import HealthBoard
-from gateway.upstream.model import Errand, Page, Upstream
+from gateway.upstream.model import Errand, Page, Pages, Upstream
 from gateway.upstream.providers.base import Exchange
 from gateway.upstream.sender import Sender
 
 MAX_PARALLEL_EXCHANGES = 20
 
 
-def cache_key(upstream: Upstream, errand: Errand, target: str, body: bytes | None = None) -> str:
+def cache_key(upstream: Upstream, errand: Errand, target: str, body: bytes = b"") -> str:
     account = errand.caller_key if upstream.forwards_key else ""
     head = f"{upstream.identity}\n{account}\n{target}\n".encode()
-    return hashlib.sha256(head + (body or b"")).hexdigest()
+    return hashlib.sha256(head + body).hexdigest()
 
 
 class Fetcher:
@@ -31,7 +31,7 @@ class Fetcher:
 
     async def fetch(
         self, upstream: Upstream, request: SearchRequest, steering: Steering, errand: Errand
-    ) -> list[Page]:
+    ) -> Pages:
         health, provider = self._board.of(upstream), upstream.provider
         # Planned even if it will not be sent, so a query is too long on every day or on none.
         exchanges = provider.plan(request, steering, upstream.model)
@@ -49,11 +49,9 @@ class Fetcher:
             health.refused_operators(upstream, errand.caller_key)
         return pages
 
-    async def _gather(
-        self, upstream: Upstream, exchanges: list[Exchange], errand: Errand
-    ) -> list[Page]:
+    async def _gather(self, upstream: Upstream, exchanges: list[Exchange], errand: Errand) -> Pages:
         if len(exchanges) == 1:
-            return await self._exchange(upstream, exchanges[0], errand)
+            return [[page] for page in await self._exchange(upstream, exchanges[0], errand)]
         slots = asyncio.Semaphore(MAX_PARALLEL_EXCHANGES)
 
         async def one(exchange: Exchange) -> list[Page]:
@@ -65,7 +63,11 @@ class Fetcher:
                 tasks = [group.create_task(one(exchange)) for exchange in exchanges]
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return [page for task in tasks for page in task.result()]
+        pages: Pages = [[] for _ in range(exchanges[-1].items[-1] + 1)]
+        for exchange, task in zip(exchanges, tasks, strict=True):
+            for item, page in zip(exchange.items, task.result(), strict=True):
+                pages[item].append(page)
+        return pages
 
     async def _exchange(self, upstream: Upstream, exchange: Exchange, errand: Errand) -> list[Page]:
         replies: list[Json] = []
@@ -74,8 +76,8 @@ class Fetcher:
             body, replies[:] = await self._sender.send(upstream, exchange, errand)
             return body, _worth_keeping(exchange, replies)
 
-        target = f"{exchange.endpoint.name} {exchange.path}?{exchange.query}"
-        key = cache_key(upstream, errand, target, exchange.body)
+        target = f"{exchange.endpoint.name} {exchange.path}"
+        key = cache_key(upstream, errand, target, exchange.body or orjson.dumps(exchange.query))
         try:
             body, origin = await self._cache.through(
                 key, fetch, fresh=errand.fresh, deadline=errand.deadline
@@ -95,16 +97,14 @@ class Fetcher:
                 record.credits_saved += _credits(reply, exchange)
                 reply["credits"] = 0
             record.cache = record.cache or "hit"
-        return [
-            Page(item, reply, upstream, origin is Origin.STORED, exchange.num, exchange.ignored)
-            for item, reply in zip(exchange.items, replies, strict=True)
-        ]
+        stored = origin is Origin.STORED
+        return [Page(reply, upstream, stored, exchange.num, exchange.ignored) for reply in replies]
 
 
 def _credits(reply: Json, exchange: Exchange) -> float:
     """What the reply says it cost. Older replies do not say, and cost one."""
     credits = reply.get("credits")
-    if isinstance(credits, int | float) and 0 <= credits < 1e6:
+    if isinstance(credits, (int, float)) and 0 <= credits < 1e6:
         return credits
     return 0 if exchange.endpoint is RESOLVE else 1
 

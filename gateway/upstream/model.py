@@ -6,7 +6,6 @@ from functools import cached_property
 
 import httpx
 
-from gateway import __version__
 from gateway.endpoints import SCRAPE, Endpoint, Json
 from gateway.observe.record import Record
 from gateway.upstream.providers.base import Provider
@@ -46,14 +45,6 @@ class Upstream:
         """All of the endpoint that may be shown."""
         return origin_of(self.base_url)
 
-    @cached_property
-    def headers(self) -> dict[str, str]:
-        return {
-            "user-agent": f"serpgate/{__version__}",
-            "accept": "application/json",
-            **self.provider.headers,
-        }
-
     def serves(self, endpoint: Endpoint) -> bool:
         if endpoint is SCRAPE and self.scrape_base_url is None:
             return False
@@ -88,7 +79,6 @@ class Errand:
 class Page:
     """One upstream's unfiltered reply to one search, in Serper's shape."""
 
-    item: int
     reply: Json
     upstream: Upstream
     stored: bool = False
@@ -96,3 +86,7 @@ class Page:
     num: int | None = None
     """The most rows to deliver, where the upstream may give more."""
     ignored: tuple[str, ...] = ()
+
+
+Pages = list[list[Page]]
+"""For each search of a request, its pages: one, unless it was fused or sharded."""

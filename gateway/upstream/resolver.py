@@ -14,7 +14,7 @@ from gateway.policy.query import NO_STEERING
 from gateway.state.cache import Cache
 from gateway.upstream.fetcher import cache_key
 from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.model import Errand, Page, Upstream
+from gateway.upstream.model import Errand, Pages, Upstream
 from gateway.upstream.sender import Sender
 
 log = logging.getLogger(__name__)
@@ -42,20 +42,20 @@ class Resolver:
             call.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
 
-    async def clear(self, pages: list[Page], opaque: Sequence[str], errand: Errand) -> list[Page]:
+    async def clear(self, pages: Pages, opaque: Sequence[str], errand: Errand) -> Pages:
         """The pages with real URLs put in. Each link goes only to the upstream that gave it."""
-        wanted = set(opaque)
+        wanted, every = set(opaque), [page for own in pages for page in own]
 
         async def links_of(upstream: Upstream) -> dict[str, str]:
-            own = [page for page in pages if page.upstream is upstream]
+            own = [page for page in every if page.upstream is upstream]
             links = [text for page in own for text in _strings(page.reply) if text in wanted]
             wait = not all(page.stored for page in own)
             return await self.resolve(upstream, links, errand, wait=wait)
 
-        upstreams = {page.upstream.name: page.upstream for page in pages}.values()
+        upstreams = {page.upstream.name: page.upstream for page in every}.values()
         found = await asyncio.gather(*map(links_of, upstreams))
         real = {link: url for urls in found for link, url in urls.items()}
-        return [replace(page, reply=_substitute(page.reply, real)) for page in pages]
+        return [[replace(p, reply=_substitute(p.reply, real)) for p in own] for own in pages]
 
     async def resolve(
         self, upstream: Upstream, links: Sequence[str], errand: Errand, *, wait: bool = True

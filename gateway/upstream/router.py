@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from collections.abc import Awaitable
 
 from gateway.endpoints import SCRAPE, SearchRequest
 from gateway.errors import GatewayError
@@ -10,15 +10,11 @@ from gateway.policy.query import Steering
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.fetcher import Fetcher
 from gateway.upstream.health import HealthBoard
-from gateway.upstream.model import Errand, Page, Route, Upstream
+from gateway.upstream.model import Errand, Pages, Route, Upstream
 from gateway.upstream.providers.base import Unsupported
 
-
-@dataclass(slots=True)
-class Fetched:
-    pages: list[Page]
-    failures: dict[str, GatewayError] = field(default_factory=dict)
-    """The members of a fusion that gave nothing."""
+Failures = dict[str, GatewayError]
+"""The members of a fusion that gave nothing."""
 
 
 class Router:
@@ -26,20 +22,18 @@ class Router:
         self._fetcher = fetcher
         self._board = board
 
-    async def fetch(
+    def fetch(
         self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
-    ) -> Fetched:
+    ) -> Awaitable[tuple[Pages, Failures]]:
         if not route.upstreams:
             why = "; set scrape_base_url" if request.endpoint is SCRAPE else ""
             raise Unsupported(f"no upstream on this route serves /{request.endpoint.name}{why}")
         errand.deadline = time.monotonic() + route.deadline_seconds
-        if route.fuse:
-            return await self._fuse(route, request, steering, errand)
-        return await self._fail_over(route, request, steering, errand)
+        return (self._fuse if route.fuse else self._fail_over)(route, request, steering, errand)
 
     async def _fail_over(
         self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
-    ) -> Fetched:
+    ) -> tuple[Pages, Failures]:
         upstreams = list(route.upstreams)
         if len(upstreams) > 1:
             # Benched ones go last rather than away: trying beats a certain failure.
@@ -50,7 +44,7 @@ class Router:
                 break
             errand.record.upstream = upstream.name
             try:
-                return Fetched(await self._fetcher.fetch(upstream, request, steering, errand))
+                return await self._fetcher.fetch(upstream, request, steering, errand), {}
             except GatewayError as error:
                 if isinstance(error, UpstreamError) and error.blame is Blame.CALLER:
                     raise
@@ -59,8 +53,8 @@ class Router:
 
     async def _fuse(
         self, route: Route, request: SearchRequest, steering: Steering, errand: Errand
-    ) -> Fetched:
-        async def ask(upstream: Upstream) -> list[Page] | GatewayError:
+    ) -> tuple[Pages, Failures]:
+        async def ask(upstream: Upstream) -> Pages | GatewayError:
             health = self._board.of(upstream)
             if health.benched_for and not health.available and anyone_available:
                 return health.benched_for
@@ -71,18 +65,18 @@ class Router:
 
         # Every wait below is bounded by the errand's deadline, which is what ends stragglers.
         anyone_available = any(self._board.of(upstream).available for upstream in route.upstreams)
-        fetched = Fetched([])
         answers = await asyncio.gather(*map(ask, route.upstreams))
+        pages: Pages = [[] for _ in request.items]
+        failures = {}
         for upstream, answer in zip(route.upstreams, answers, strict=True):
             if isinstance(answer, GatewayError):
-                fetched.failures[upstream.name] = answer
+                failures[upstream.name] = answer
             else:
-                fetched.pages += answer
-        if not fetched.pages:
-            raise _most_telling(list(fetched.failures.values()))
-        answered = dict.fromkeys(page.upstream.name for page in fetched.pages)
-        errand.record.upstream = ",".join(answered)
-        return fetched
+                pages = [ours + theirs for ours, theirs in zip(pages, answer, strict=True)]
+        if not pages[0]:
+            raise _most_telling(list(failures.values()))
+        errand.record.upstream = ",".join(u.name for u in route.upstreams if u.name not in failures)
+        return pages, failures
 
 
 def _most_telling(errors: list[GatewayError]) -> GatewayError:

@@ -4,7 +4,6 @@ import logging
 import time
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlencode
 
 import httpx
 import orjson
@@ -15,7 +14,7 @@ from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
 from gateway.upstream.model import Errand, Upstream
-from gateway.upstream.providers.base import Exchange, Problem, WrongShape
+from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
 from gateway.upstream.transport import Transport
 
@@ -81,7 +80,7 @@ class Sender:
         request.extensions["seconds"] = max(min(upstream.timeout_seconds, left), 0)
         try:
             response = await transport.handle_async_request(request)
-            billable = response.is_success
+            billable = response.status_code < 300
             return response
         except httpx.RequestError as error:
             billable = not isinstance(error, httpx.ConnectError)
@@ -94,21 +93,27 @@ class Sender:
 
 def _request(upstream: Upstream, exchange: Exchange, key: str | None, via: str) -> httpx.Request:
     """Built from the snapshot and the checked parameters alone, never from the caller's headers."""
-    auth, query = upstream.provider.auth, exchange.query
-    headers = {**upstream.headers, "via": via}
-    if key and auth.in_query:
-        query += "&" + urlencode({auth.name: key})
-    elif key:
-        headers[auth.name] = auth.prefix + key
+    provider, query, body = upstream.provider, exchange.query, exchange.body
+    if key and provider.auth.in_query:
+        query, key = {**(query or {}), provider.auth.name: key}, None
     base = upstream.scrape_base_url if exchange.endpoint is SCRAPE else upstream.base_url
-    if exchange.body is None:
-        url = f"{base}{exchange.path}?{query}"
-        return httpx.Request("GET", url, headers=headers, stream=httpx.ByteStream(b""))
-    headers["content-type"] = "application/json"
-    stream = httpx.ByteStream(exchange.body)
     return httpx.Request(
-        "POST", _parse_url(f"{base}{exchange.path}"), headers=headers, stream=stream
+        "GET" if body is None else "POST",
+        _parse_url(f"{base}{exchange.path}"),
+        headers=_headers(provider, key, via, body is not None),
+        stream=httpx.ByteStream(body or b""),
+        extensions={"query": query},
     )
+
+
+@lru_cache(maxsize=256)
+def _headers(provider: Provider, key: str | None, via: str, has_body: bool) -> httpx.Headers:
+    headers = httpx.Headers({**provider.headers, "via": via})
+    if key:
+        headers[provider.auth.name] = provider.auth.prefix + key
+    if has_body:
+        headers["content-type"] = "application/json"
+    return headers
 
 
 def _read(

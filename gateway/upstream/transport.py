@@ -9,26 +9,28 @@ from pyreqwest import exceptions
 from pyreqwest.client import ClientBuilder
 from pyreqwest.response import Response
 
+from gateway import __version__
+
 MAX_REPLY_BYTES = 10_000_000
+_PIECE_BYTES = 64 * 1024
 CONNECT_TIMEOUT = timedelta(seconds=5)
 # Under the five seconds after which many servers hang up, so a write never races their close.
 IDLE_TIMEOUT = timedelta(seconds=4)
-
-
-class ReplyTooLarge(httpx.DecodingError):
-    pass
 
 
 class Transport(httpx.AsyncBaseTransport):
     """Raises ConnectError only when nothing was sent, which pyreqwest's own adapter does not.
 
     The request's `seconds` extension limits the whole call. It is reqwest's to enforce, because
-    cancelling from Python leaves a dripping reply's connection open.
+    cancelling from Python leaves a dripping reply's connection open. Its `query`
+    extension spares building an httpx.URL for each search, which takes as long as filtering it.
     """
 
     def __init__(self) -> None:
         self._client = (
             ClientBuilder()
+            .user_agent(f"serpgate/{__version__}")
+            .default_headers({"accept": "application/json"})
             .follow_redirects(False)
             .default_cookie_store(False)
             .connect_timeout(CONNECT_TIMEOUT)
@@ -40,6 +42,8 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             builder = self._client.request(request.method, str(request.url))
             builder = builder.headers(request.headers.multi_items())
+            if query := request.extensions.get("query"):
+                builder = builder.query(query)
             builder = builder.timeout(timedelta(seconds=request.extensions["seconds"]))
             if request.method != "GET":
                 builder = builder.body_bytes(request.read())
@@ -57,14 +61,15 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 async def _read(response: Response) -> bytes:
-    """The body, inflated a chunk at a time so that a bomb stops at the limit."""
-    reader, chunks, size = response.body_reader, [], 0
-    while (chunk := await reader.read_chunk()) is not None:
-        size += len(chunk)
-        if size > MAX_REPLY_BYTES:
-            raise ReplyTooLarge(f"the reply is over {MAX_REPLY_BYTES // 1_000_000} MB")
-        chunks.append(chunk)
-    return b"".join(chunks)
+    """The body, inflated a piece at a time so that a bomb stops at the limit."""
+    reader, pieces = response.body_reader, []
+    while piece := await reader.read(_PIECE_BYTES):
+        pieces.append(piece)
+        if (len(pieces) - 1) * _PIECE_BYTES + len(piece) > MAX_REPLY_BYTES:
+            raise httpx.DecodingError(f"the reply is over {MAX_REPLY_BYTES // 1_000_000} MB")
+        if len(piece) < _PIECE_BYTES:
+            break
+    return b"".join(pieces)
 
 
 def _readable_headers(response: Response) -> Iterator[tuple[str, str]]:

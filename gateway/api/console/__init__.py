@@ -38,7 +38,7 @@ async def _status(gateway: Gateway, wire: Wire) -> Reply:
                 "endpoints": list(ENDPOINTS),
             },
             "totals": {
-                "requests": stats.requests.total(),
+                "requests": sum(stats.requests.values()),
                 "failed": sum(n for (_, status), n in stats.requests.items() if status >= 400),
                 "delivered": stats.delivered,
                 "removed": stats.filtered + stats.unresolved,

@@ -66,7 +66,7 @@ class Exchange:
     path: str
     body: bytes | None = None
     """JSON to POST. Without it, the call is a GET of `query`."""
-    query: str = ""
+    query: dict[str, str] | None = None
     num: int | None = None
     ignored: tuple[str, ...] = ()
 

@@ -19,8 +19,9 @@ class Serper(Provider):
 
     def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
         endpoint = request.endpoint
+        steered = steering.allow or steering.deny
         calls = [
-            (index, {**item, "q": query} if steering.allow or steering.deny else item)
+            (index, {**item, "q": query} if steered else item)
             for index, item in enumerate(request.items)
             for query in compose(item.get("q", ""), steering)
         ]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
 import orjson
 
@@ -20,13 +19,12 @@ from gateway.upstream.translate.search import Search, Supports
 class Outbound(NamedTuple):
     path: str
     body: bytes | None = None
-    query: str = ""
+    query: dict[str, str] | None = None
 
 
 def get(path: str, /, **parameters: object) -> Outbound:
     """Parameters that are None are left out."""
-    pairs = [(name, str(value)) for name, value in parameters.items() if value is not None]
-    return Outbound(path, query=urlencode(pairs))
+    return Outbound(path, query={k: str(v) for k, v in parameters.items() if v is not None})
 
 
 def post(path: str, /, **body: object) -> Outbound:
@@ -70,12 +68,8 @@ class Adapter(Provider):
             read = partial(self._reply, endpoint, item, search, sites)
             for query, include, exclude in steer(search.query, sites, steering, supports):
                 self._check_length(query, supports)
-                path, body, query = self.build(
-                    replace(search, query=query, include=include, exclude=exclude)
-                )
-                exchanges.append(
-                    Exchange(endpoint, (index,), read, path, body, query, search.count, ignored)
-                )
+                call = self.build(replace(search, query=query, include=include, exclude=exclude))
+                exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
         return exchanges
 
     def _search(

@@ -1,0 +1,37 @@
+"""Settings of the Python process that suit a proxy."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+OPEN_FILES = 65_536
+
+
+def tune() -> None:
+    # Start-up's objects live for ever, and a request's are freed by their reference counts.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    # A sandbox may forbid either, and the gateway works without them.
+    with suppress(OSError, ValueError):
+        _raise_file_limit()
+    with suppress(OSError):
+        _take_turns()
+
+
+def _raise_file_limit() -> None:
+    """Each search in flight holds two sockets, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _take_turns() -> None:
+    """On a shared core, I/O threads that interrupt the event loop on every call cost a sixth."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
