@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import orjson
 
 from gateway.config.snapshot import Client, Snapshot
 from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, Endpoint, Json, SearchRequest
@@ -10,6 +13,7 @@ from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
 from gateway.policy.judge import OPAQUE, Verdict, closed
 from gateway.policy.policy import Terms
+from gateway.replays import Replays, replay_key
 from gateway.state.limits import Limits
 from gateway.upstream.fusion import fuse
 from gateway.upstream.model import Errand, Page, Pages, Route
@@ -26,14 +30,25 @@ class Call:
     errand: Errand
 
 
+@dataclass(slots=True)
+class Answer:
+    body: bytes
+    """Filtered JSON in Serper's shape: an array for a batch."""
+    removed: Sequence[tuple[Any, Verdict]] = ()
+    """The first search's refused rows, for an operator's eyes. A replay has none."""
+
+
 class Pipeline:
-    def __init__(self, limits: Limits, router: Router, resolver: Resolver) -> None:
+    def __init__(
+        self, limits: Limits, replays: Replays, router: Router, resolver: Resolver
+    ) -> None:
         self._limits = limits
+        self._replays = replays
         self._router = router
         self._resolver = resolver
 
-    async def search(self, call: Call, request: SearchRequest) -> list[Filtered]:
-        """One result per item of the request. Raises GatewayError."""
+    async def search(self, call: Call, request: SearchRequest) -> Answer:
+        """Raises GatewayError."""
         record, quota, count = call.errand.record, call.client.quota, len(request.items)
         if call.snapshot.server.log_queries:
             record.query = "\n".join(str(i.get("q", i.get("url", ""))) for i in request.items)
@@ -42,14 +57,17 @@ class Pipeline:
             raise _denied(closed(request.endpoint).reason)
 
         second = await self._limits.take(quota, count)
+        key = replay_key(request, call.errand)
+        if not call.errand.fresh and (body := self._replays.play(key, record)):
+            return Answer(body)
         try:
-            return await self._answer(call, request, terms)
+            return await self._answer(call, request, terms, key)
         except GatewayError:
             if not record.billable:
                 self._limits.give_back(quota, count, second, minute_too=not record.attempts)
             raise
 
-    async def _answer(self, call: Call, request: SearchRequest, terms: Terms) -> list[Filtered]:
+    async def _answer(self, call: Call, request: SearchRequest, terms: Terms, key: bytes) -> Answer:
         errand, route = call.errand, call.snapshot.routes[request.endpoint]
         if terms.restricted:
             for item in request.items:
@@ -78,7 +96,11 @@ class Pipeline:
             translated = own[0].upstream.provider.name != "serper"
             if terms.restricted or terms.max_results or route.fuse or translated:
                 _summarize(result, request.endpoint, item, own if named else (), failures)
-        return results
+        body = orjson.dumps([r.reply for r in results] if request.batch else results[0].reply)
+        source = pages[0][0].stored_as
+        if source and len(pages) == len(pages[0]) == 1 and not (opaque or failures):
+            self._replays.keep(key, source, errand.record, body)
+        return Answer(body, results[0].removed)
 
     async def _check_urls(
         self, request: SearchRequest, terms: Terms, route: Route, errand: Errand

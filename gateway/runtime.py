@@ -18,6 +18,7 @@ from gateway.observe.output import LineWriter, configure_logging
 from gateway.observe.record import Record
 from gateway.observe.stats import Stats
 from gateway.pipeline import Pipeline
+from gateway.replays import Replays
 from gateway.state.cache import Cache
 from gateway.state.limits import Limits
 from gateway.state.shared import Shared
@@ -45,7 +46,7 @@ class Gateway:
         self._sender = Sender(self.board)
         self._resolver = Resolver(self._sender, self.cache, self.board)
         router = Router(Fetcher(self._sender, self.cache, self.board), self.board)
-        self.pipeline = Pipeline(self.limits, router, self._resolver)
+        self.pipeline = Pipeline(self.limits, Replays(self.cache), router, self._resolver)
 
         self.stats = Stats()
         self.audit: LineWriter | None = None

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from gateway.observe.audit import audit_entry
 from gateway.state.cache import Cache, Origin
 from tests.support import until
 from tests.support.gateway import client, upstream_table
@@ -128,3 +129,35 @@ def test_the_least_recently_used_go_first_when_bytes_run_out():
     cache.put("huge", b"x" * 20_000)
     assert [key for key in ("a", "b", "c", "d", "huge") if cache.peek(key)] == ["a", "c", "d"]
     assert cache.bytes <= 10_000
+
+
+async def test_a_replay_is_the_same_answer_and_record_as_a_plain_hit(gateway, upstream):
+    upstream.returns(OK, BAD)
+    await gateway.search()
+    answers, entries = [], []
+    for _ in range(3):
+        answers.append((await gateway.search()).content)
+        entries.append(audit_entry(gateway.last) | {"time": 0, "request_id": 0, "duration_ms": 0})
+    assert answers == answers[:1] * 3
+    assert entries == entries[:1] * 3
+    assert await gateway.metric("credits_saved_total") == 3
+
+
+async def test_a_replay_never_outlives_its_reply_or_its_policy(site, start, upstream):
+    site.write("policies/list.txt", "other.example")
+    site.write("policies/b.toml", 'exclude_tlds = ["example"]')
+    clients = client("a"), client("b", 'policy = "b"')
+    gateway = await start(*clients, policy='exclude_lists = ["list.txt"]', ttl=60)
+
+    async def settled(name="a"):
+        return [await gateway.links(client=name) for _ in range(3)]
+
+    upstream.returns(BAD)
+    assert await settled() == [[BAD]] * 3
+    assert await settled("b") == [[]] * 3
+    upstream.returns(OK, BAD)
+    await gateway.search(client="b", headers={"cache-control": "no-cache"})
+    assert await settled() == [[OK, BAD]] * 3
+    await gateway.edit("policies/list.txt", "bad.example")
+    assert await settled() == [[OK]] * 3
+    assert len(upstream.seen) == 2

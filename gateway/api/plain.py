@@ -1,5 +1,7 @@
 """A search for front doors that take a query and a count, and want only the rows."""
 
+import orjson
+
 from gateway.api.params import parse_request
 from gateway.endpoints import DEFAULT_NUM, Endpoint, Json
 from gateway.pipeline import Call
@@ -14,6 +16,6 @@ async def search_rows(
         endpoint, parameters | {"num": count if count > DEFAULT_NUM else None}, {}
     )
     request.limit = count
-    (result,) = await gateway.pipeline.search(call, request)
-    rows = result.reply.get(endpoint.rows or "", ())
+    answer = await gateway.pipeline.search(call, request)
+    rows = orjson.loads(answer.body).get(endpoint.rows or "", ())
     return [row for row in rows if isinstance(row, dict) and isinstance(row.get("link"), str)]

@@ -3,7 +3,7 @@
 import time
 
 from gateway.api.params import parse_request
-from gateway.api.wire import Reply, Wire
+from gateway.api.wire import JSON, Reply, Wire
 from gateway.endpoints import Endpoint
 from gateway.pipeline import Call
 from gateway.runtime import Gateway
@@ -15,8 +15,7 @@ UNLIMITED = 1_000_000_000
 
 async def search(endpoint: Endpoint, gateway: Gateway, call: Call, wire: Wire) -> Reply:
     request = parse_request(endpoint, wire.json() if wire.body.strip() else {}, wire.query())
-    replies = [result.reply for result in await gateway.pipeline.search(call, request)]
-    return Reply.json(replies if request.batch else replies[0])
+    return Reply(200, (await gateway.pipeline.search(call, request)).body, [JSON])
 
 
 async def account(gateway: Gateway, call: Call, wire: Wire) -> Reply:

@@ -13,6 +13,7 @@ from gateway.errors import GatewayError, bad_request
 
 MAX_BODY_BYTES = 1024 * 1024
 BODY_SECONDS = 10
+JSON = (b"content-type", b"application/json")
 _LINGER_SECONDS = 2
 _NO_QUERY: dict[str, str] = {}
 
@@ -25,7 +26,7 @@ class Reply:
 
     @classmethod
     def json(cls, content: Any, status: int = 200) -> "Reply":
-        return cls(status, orjson.dumps(content), [(b"content-type", b"application/json")])
+        return cls(status, orjson.dumps(content), [JSON])
 
     @classmethod
     def error(cls, error: GatewayError) -> "Reply":
@@ -69,21 +70,21 @@ class Wire:
         declared = self.headers.get(b"content-length", b"")
         if declared.isdigit() and float(declared) > MAX_BODY_BYTES:
             raise _too_large()
-        body = bytearray()
+        pieces, size = [], 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
-                while self._unread and len(body) <= MAX_BODY_BYTES:
+                while self._unread:
                     message = await self._receive()
                     self._unread = message.get("more_body", False)
                     if message["type"] == "http.disconnect":
                         raise GatewayError(499, "caller_gone", "the caller hung up")
-                    body += message.get("body", b"")
+                    pieces.append(message.get("body", b""))
+                    if (size := size + len(pieces[-1])) > MAX_BODY_BYTES:
+                        raise _too_large()
         except TimeoutError:
-            message_text = f"the body did not arrive within {BODY_SECONDS} seconds"
-            raise GatewayError(408, "body_timeout", message_text) from None
-        if len(body) > MAX_BODY_BYTES:
-            raise _too_large()
-        self.body = bytes(body)
+            stalled = f"the body did not arrive within {BODY_SECONDS} seconds"
+            raise GatewayError(408, "body_timeout", stalled) from None
+        self.body = b"".join(pieces)
 
     async def send(self, reply: Reply) -> None:
         headers, unread = reply.headers, self._unread

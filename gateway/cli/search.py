@@ -10,8 +10,7 @@ from gateway.cli import UsageError, options, printable
 from gateway.config.snapshot import Client
 from gateway.endpoints import ENDPOINTS, Endpoint
 from gateway.observe.record import Record
-from gateway.pipeline import Call
-from gateway.policy.filter import Filtered
+from gateway.pipeline import Answer, Call
 from gateway.policy.policy import Policy
 from gateway.runtime import Gateway
 from gateway.state.quota import Quota
@@ -22,21 +21,21 @@ def run(arguments: Namespace) -> int:
     gateway, endpoint = Gateway(options.loader(arguments)), ENDPOINTS[arguments.endpoint]
     policy = options.policy(arguments, gateway.config.snapshot.policies)
 
-    async def once() -> tuple[Filtered, Record]:
+    async def once() -> tuple[Answer, Record]:
         async with gateway.running(audit=False):
             return await search(gateway, policy, endpoint, arguments.query)
 
-    result, record = server.run(once())
+    answer, record = server.run(once())
     if arguments.json:
-        print(orjson.dumps(result.reply, option=orjson.OPT_INDENT_2).decode())
+        print(orjson.dumps(orjson.loads(answer.body), option=orjson.OPT_INDENT_2).decode())
     else:
-        show(result, record, endpoint)
+        show(answer, record, endpoint)
     return 0
 
 
 async def search(
     gateway: Gateway, policy: Policy, endpoint: Endpoint, query: str
-) -> tuple[Filtered, Record]:
+) -> tuple[Answer, Record]:
     """One search through the same pipeline as any caller's, counted against no client."""
     snapshot, key = gateway.config.snapshot, None
     if snapshot.forwards_keys and not (key := os.environ.get("SERPER_API_KEY", "").strip()):
@@ -44,24 +43,24 @@ async def search(
     client = Client("(command line)", policy, Quota("(command line)"))
     record = Record(endpoint.name, snapshot.version, client=client.name, policy=policy.name)
     call = Call(snapshot, client, Errand(record, gateway.via, key))
-    (result,) = await gateway.pipeline.search(call, parse_request(endpoint, {"q": query}, {}))
+    answer = await gateway.pipeline.search(call, parse_request(endpoint, {"q": query}, {}))
     gateway.record(record)
-    return result, record
+    return answer, record
 
 
-def show(result: Filtered, record: Record, endpoint: Endpoint) -> None:
-    for row in result.reply.get(endpoint.rows or "", ()):
+def show(answer: Answer, record: Record, endpoint: Endpoint) -> None:
+    for row in orjson.loads(answer.body).get(endpoint.rows or "", ()):
         print(f"  kept     {describe(row)}")
-    for row, verdict in result.removed:
+    for row, verdict in answer.removed:
         print(f"  removed  {describe(row)}\n           {printable(verdict.reason)}")
-    in_rows = {(verdict.host, verdict.reason) for _, verdict in result.removed}
+    in_rows = {(verdict.host, verdict.reason) for _, verdict in answer.removed}
     for host, reason in record.refused:
         if (host, reason) not in in_rows:
             print(f"  removed  {host or 'content'} elsewhere in the reply: {printable(reason)}")
     for host, reason in record.would_refuse:
         print(f"  would remove {host or 'content'}: {printable(reason)}")
     print(
-        f"{result.delivered} kept and {len(result.removed)} removed by policy {record.policy}; "
+        f"{record.delivered} kept and {len(answer.removed)} removed by policy {record.policy}; "
         f"credits spent at {record.upstream}: {record.credits:g}"
     )
 

@@ -28,7 +28,7 @@ class Origin(Enum):
 class Cache:
     def __init__(self, shared: Shared | None) -> None:
         self._shared = shared
-        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        self._entries: OrderedDict[str | bytes, tuple[float, bytes]] = OrderedDict()
         self._flights: dict[str, list[asyncio.Future[bytes | None]]] = {}
         self.ttl = 0.0
         self._max_bytes = 0
@@ -38,13 +38,20 @@ class Cache:
         self.ttl, self._max_bytes = ttl, max_bytes if ttl else 0
         self._evict()
 
-    def peek(self, key: str) -> bytes | None:
+    def peek(self, key: str | bytes) -> bytes | None:
         """What this process holds."""
         entry = self._entries.get(key)
         if entry is None or not 0 <= time.time() - entry[0] < self.ttl:
             return None
         self._entries.move_to_end(key)
         return entry[1]
+
+    def stamp(self, key: str) -> float | None:
+        """When what `peek` gives was stored."""
+        return None if self.peek(key) is None else self._entries[key][0]
+
+    def put_here(self, key: bytes, value: bytes) -> None:
+        self._keep(key, time.time(), value)
 
     async def get(self, key: str) -> bytes | None:
         value = self.peek(key)
@@ -105,15 +112,19 @@ class Cache:
             self.put(key, value)
         return value
 
-    def _keep(self, key: str, stamp: float, value: bytes) -> None:
+    def _keep(self, key: str | bytes, stamp: float, value: bytes) -> None:
         if (old := self._entries.pop(key, None)) is not None:
-            self.bytes -= len(old[1]) + _ENTRY_OVERHEAD
-        if len(value) + _ENTRY_OVERHEAD <= self._max_bytes:
+            self.bytes -= _size(key, old[1])
+        if (size := _size(key, value)) <= self._max_bytes:
             self._entries[key] = stamp, value
-            self.bytes += len(value) + _ENTRY_OVERHEAD
+            self.bytes += size
             self._evict()
 
     def _evict(self) -> None:
         while self.bytes > self._max_bytes:
-            _, (_, value) = self._entries.popitem(last=False)
-            self.bytes -= len(value) + _ENTRY_OVERHEAD
+            key, (_, value) = self._entries.popitem(last=False)
+            self.bytes -= _size(key, value)
+
+
+def _size(key: str | bytes, value: bytes) -> int:
+    return len(key) + len(value) + _ENTRY_OVERHEAD

@@ -97,7 +97,7 @@ class Fetcher:
                 record.credits_saved += _credits(reply, exchange)
                 reply["credits"] = 0
             record.cache = record.cache or "hit"
-        stored = origin is Origin.STORED
+        stored = key if origin is Origin.STORED else None
         return [Page(reply, upstream, stored, exchange.num, exchange.ignored) for reply in replies]
 
 

@@ -81,8 +81,8 @@ class Page:
 
     reply: Json
     upstream: Upstream
-    stored: bool = False
-    """It came from the cache, with no wait."""
+    stored_as: str | None = None
+    """Its key, if it came from the cache with no wait."""
     num: int | None = None
     """The most rows to deliver, where the upstream may give more."""
     ignored: tuple[str, ...] = ()

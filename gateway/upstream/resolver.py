@@ -49,7 +49,7 @@ class Resolver:
         async def links_of(upstream: Upstream) -> dict[str, str]:
             own = [page for page in every if page.upstream is upstream]
             links = [text for page in own for text in _strings(page.reply) if text in wanted]
-            wait = not all(page.stored for page in own)
+            wait = not all(page.stored_as for page in own)
             return await self.resolve(upstream, links, errand, wait=wait)
 
         upstreams = {page.upstream.name: page.upstream for page in every}.values()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gateway.api.params import parse_request
@@ -79,7 +80,8 @@ async def _search(gateway: Gateway, call: Call, endpoint: Endpoint, asked: Searc
 
 
 async def _read_page(gateway: Gateway, call: Call, url: str) -> Json:
-    (result,) = await gateway.pipeline.search(call, parse_request(SCRAPE, {"url": url}, {}))
-    text = result.reply.get("text") or result.reply.get("markdown") or ""
-    page = {"url": url, "text": str(text)[:MAX_PAGE_CHARACTERS]}
-    return page | {"truncated": True} if len(str(text)) > MAX_PAGE_CHARACTERS else page
+    answer = await gateway.pipeline.search(call, parse_request(SCRAPE, {"url": url}, {}))
+    reply = orjson.loads(answer.body)
+    text = str(reply.get("text") or reply.get("markdown") or "")
+    page = {"url": url, "text": text[:MAX_PAGE_CHARACTERS]}
+    return page | {"truncated": True} if len(text) > MAX_PAGE_CHARACTERS else page
