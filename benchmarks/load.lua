@@ -1,4 +1,4 @@
--- Checks every answer. In the body, @ becomes a new number and % one of a thousand.
+-- Checks every answer. In the body, @ becomes a new number and % one of five hundred.
 local body, expected, forbidden, sent = os.getenv("BODY"), os.getenv("EXPECT"), os.getenv("FORBID"), 0
 local run = os.getenv("RUN")
 local threads = {}
@@ -12,7 +12,7 @@ end
 function request()
   sent = sent + 1
   local distinct = body:gsub("@", run .. " " .. sent)
-  return wrk.format(nil, nil, nil, (distinct:gsub("%%", tostring(sent % 1000))))
+  return wrk.format(nil, nil, nil, (distinct:gsub("%%", tostring(sent % 500))))
 end
 
 function response(status, _, answer)

@@ -75,6 +75,7 @@ class Target:
 
     def load(self, connections, seconds):
         result = finish(self.start_load(connections, seconds))
+        time.sleep(min(result["median_ms"] / 1000, 2))
         self.settle()
         return result
 

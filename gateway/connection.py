@@ -1,7 +1,6 @@
 """hypercorn's connection, with cheaper bookkeeping around its HTTP."""
 
 import asyncio
-from contextlib import suppress
 
 from hypercorn.asyncio.tcp_server import TCPServer
 from hypercorn.events import Closed, Event, RawData, Updated
@@ -12,6 +11,22 @@ class Connection(TCPServer):
 
     _head = b""
     _idle_since: float | None = None
+    _timer: asyncio.TimerHandle | None = None
+
+    async def run(self) -> None:
+        self._idle_since = self.loop.time()
+        self._check_idle()
+        try:
+            await super().run()
+        finally:
+            if self._timer:
+                self._timer.cancel()
+            # Its parts refer to each other, and would otherwise wait for a full collection.
+            self.__dict__.clear()
+
+    def close_if_idle(self) -> None:
+        if self._idle_since is not None:
+            self.writer.close()
 
     async def protocol_send(self, event: Event) -> None:
         if type(event) is RawData:
@@ -34,22 +49,12 @@ class Connection(TCPServer):
         except (OSError, RuntimeError):
             await self.protocol.handle(Closed())
 
-    async def _read_data(self) -> None:
-        self._idle_since = self.loop.time()
-        await super()._read_data()
-        # Otherwise a socket that the caller has closed stays open until it would have timed out.
-        await self.idle_task.stop()
-
     async def _idle_timeout(self) -> None:
-        """One task for the connection's whole life."""
-        limit, stopping = self.config.keep_alive_timeout, self.context.terminated
-        while (idle := self._idle_for()) < limit and not stopping.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(limit - idle):
-                    await stopping.wait()
-        # A busy connection closes by itself once it has answered.
-        if self._idle_since is not None:
-            await asyncio.shield(self._initiate_server_close())
+        """One timer does this task's job, for the connection's whole life."""
 
-    def _idle_for(self) -> float:
-        return 0 if self._idle_since is None else self.loop.time() - self._idle_since
+    def _check_idle(self) -> None:
+        idle = 0 if self._idle_since is None else self.loop.time() - self._idle_since
+        if (left := self.config.keep_alive_timeout - idle) > 0:
+            self._timer = self.loop.call_later(left, self._check_idle)
+        else:
+            self.writer.close()

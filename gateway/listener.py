@@ -56,7 +56,7 @@ class Listener:
             errorlog=logging.getLogger("hypercorn.error"),
         )
         self._context = WorkerContext(None)
-        self._connections: set[asyncio.Task[Any]] = set()
+        self._connections: dict[asyncio.Task[Any], Connection] = {}
         self._server: asyncio.Server | None = None
 
     async def start(self) -> None:
@@ -78,9 +78,11 @@ class Listener:
         await asyncio.sleep(0.01)
         await self._wait(LAST_CALL_SECONDS)
         await self._context.terminated.set()
+        for connection in self._connections.values():
+            connection.close_if_idle()
         await self._wait(seconds)
-        for connection in self._connections:
-            connection.cancel()
+        for task in self._connections:
+            task.cancel()
 
     async def _wait(self, seconds: float) -> None:
         if self._connections:
@@ -95,12 +97,13 @@ class Listener:
         if task is None or len(self._connections) >= MAX_CONNECTIONS:
             writer.close()
             return
-        self._connections.add(task)
         loop = asyncio.get_running_loop()
+        connection = Connection(self._app, loop, self._config, self._context, {}, reader, writer)
+        self._connections[task] = connection
         try:
             with suppress(asyncio.CancelledError):
-                await Connection(self._app, loop, self._config, self._context, {}, reader, writer)
+                await connection.run()
         except Exception as error:
             log.debug("a connection ended with %s", type(error).__name__)
         finally:
-            self._connections.discard(task)
+            del self._connections[task]

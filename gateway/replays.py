@@ -4,6 +4,8 @@ A replay is only ever what the pipeline would work out again: it is keyed by the
 the policy and the request, and it lasts only while the reply that it came from is the cached one.
 """
 
+import hashlib
+
 import orjson
 
 from gateway.endpoints import SearchRequest
@@ -15,9 +17,8 @@ from gateway.upstream.model import Errand
 def replay_key(request: SearchRequest, errand: Errand) -> bytes:
     record = errand.record
     context = (record.config_version, record.policy, errand.caller_key)
-    return orjson.dumps(
-        (context, request.endpoint.name, request.items, request.batch, request.limit)
-    )
+    asked = (request.endpoint.name, request.items, request.batch, request.limit)
+    return hashlib.sha256(orjson.dumps((context, asked))).digest()
 
 
 class Replays:

@@ -16,6 +16,7 @@ from tests.support.gateway import Caller
 from tests.support.upstream import Answer, page
 
 OK, BAD = "https://ok.example/a", "https://bad.example/a"
+REQUEST = b"GET /search?q=a HTTP/1.1\r\nhost: localhost\r\n\r\n"
 
 
 async def test_sigterm_finishes_live_requests_and_exits_cleanly(spawn, upstream, gate):
@@ -38,13 +39,12 @@ async def test_sigterm_finishes_live_requests_and_exits_cleanly(spawn, upstream,
 
 async def test_sigterm_under_load_cuts_no_kept_alive_connection(spawn, upstream):
     gateway, outcomes = await spawn(), Counter()
-    request = b"GET /search?q=a HTTP/1.1\r\nhost: localhost\r\n\r\n"
 
     async def call():
         reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
         head = b""
         while b"connection: close" not in head:
-            writer.write(request)
+            writer.write(REQUEST)
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
             await reader.readexactly(int(head.partition(b"content-length: ")[2].split()[0]))
             outcomes[head.split()[1]] += 1
@@ -105,3 +105,25 @@ async def test_the_factory_with_no_clients_serves_no_other_machine(site, upstrea
     async with app.router.lifespan_context(app), httpx.AsyncClient(transport=transport) as caller:
         assert (await caller.get("http://localhost:8080/search?q=a")).status_code == 403
     assert upstream.seen == []
+
+
+async def test_idle_and_half_sent_connections_are_closed_but_busy_ones_are_not(
+    start, upstream, monkeypatch
+):
+    monkeypatch.setattr("gateway.listener.IDLE_SECONDS", 0.3)
+    gateway = await start()
+    upstream.answers(Answer(page(OK), delay=0.8))
+    for sent, answered in ((b"", False), (b"GET /sea", False), (REQUEST, True)):
+        reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+        writer.write(sent)
+        assert (b"ok.example" in await asyncio.wait_for(reader.read(), 20)) == answered
+        writer.close()
+
+
+async def test_a_connection_that_the_caller_closes_is_let_go_at_once(gateway):
+    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+    writer.write(REQUEST)
+    await reader.readuntil(b"filtered")
+    writer.write_eof()
+    assert (await asyncio.wait_for(reader.read(), 20)).endswith(b"}}")
+    writer.close()

@@ -127,7 +127,7 @@ class RouteTable(Table):
 
 class CacheTable(Table):
     ttl_seconds: Annotated[float, Field(ge=0, le=30 * 86_400)] = 300
-    max_megabytes: Annotated[float, Field(gt=0, le=1e6)] = 32
+    max_megabytes: Annotated[float, Field(gt=0, le=1e6)] = 8
 
 
 class ClientTable(Table):

@@ -3,16 +3,17 @@
 import logging
 import os
 import select
+import stat
 import threading
 import time
 import traceback
-from collections import deque
 from functools import lru_cache
 from pathlib import Path
 
 import orjson
 
 MAX_BACKLOG_BYTES = 16 * 1024 * 1024
+_PIPE_BUF = 4096
 _FLUSH_SECONDS = 0.05
 _CLOSE_SECONDS = 5
 
@@ -22,30 +23,27 @@ class LineWriter:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._backlog: deque[bytes] = deque()
-        # Each counter has one writer, so neither side needs a lock.
-        self._queued_bytes = self._taken_bytes = 0
-        self._refused = self._unwritable = 0
+        self._piece = _PIPE_BUF if stat.S_ISFIFO(os.fstat(descriptor).st_mode) else 1024 * 1024
+        self._backlog = bytearray()
+        self._lock = threading.Lock()
         self._closing = threading.Event()
+        self.dropped = 0
         self._thread = threading.Thread(target=self._run, name="line-writer", daemon=True)
         self._thread.start()
 
-    @property
-    def dropped(self) -> int:
-        return self._refused + self._unwritable
-
     def write(self, line: bytes) -> None:
-        if self._queued_bytes - self._taken_bytes > MAX_BACKLOG_BYTES:
-            self._refused += 1
-        else:
-            self._queued_bytes += len(line)
-            self._backlog.append(line)
+        with self._lock:
+            if len(self._backlog) > MAX_BACKLOG_BYTES:
+                self.dropped += 1
+            else:
+                self._backlog += line
 
     def close(self) -> int:
         """Flush for a few seconds at most. Returns how many lines were never written."""
         self._closing.set()
         self._thread.join(_CLOSE_SECONDS)
-        return self.dropped + len(self._backlog)
+        with self._lock:
+            return self.dropped + self._backlog.count(b"\n")
 
     def _run(self) -> None:
         while not self._closing.wait(_FLUSH_SECONDS):
@@ -53,17 +51,21 @@ class LineWriter:
         self._flush()
 
     def _flush(self) -> None:
-        lines = self._backlog.copy()
-        data = memoryview(b"".join(lines))
-        self._taken_bytes += len(data)
-        try:
-            while data:
+        while lines := self._next_lines():
+            try:
                 select.select([], [self._descriptor], [])
-                data = data[os.write(self._descriptor, data) :]
-        except OSError:
-            self._unwritable += bytes(data).count(b"\n")
-        for _ in lines:
-            self._backlog.popleft()
+                written, lost = os.write(self._descriptor, lines), 0
+            except OSError:
+                written, lost = len(lines), lines.count(b"\n")
+            with self._lock:
+                del self._backlog[:written]
+                self.dropped += lost
+
+    def _next_lines(self) -> bytearray:
+        """Whole lines. A pipe takes this much at one go, so processes that share it never mix."""
+        with self._lock:
+            end = self._backlog.rfind(b"\n", 0, self._piece) + 1 or self._backlog.find(b"\n") + 1
+            return self._backlog[:end]
 
 
 class _JsonHandler(logging.Handler):

@@ -60,7 +60,7 @@ def normalize_suffix(entry: str) -> str:
 
 def _map(text: str) -> str:
     try:
-        return idna.uts46_remap(text, std3_rules=False)
+        return text.lower() if text.isascii() else idna.uts46_remap(text, std3_rules=False)
     except idna.IDNAError:
         raise ValueError("is not a valid international domain name") from None
 
@@ -101,7 +101,7 @@ def host_of_authority(authority: str) -> str | None:
     return _parse_authority(authority) if len(authority) <= 2 * _MAX_NAME else None
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=1024)
 def _parse_authority(authority: str) -> str | None:
     try:
         host = ada_url.URL(f"http://{authority}/").hostname.removesuffix(".")

@@ -46,6 +46,7 @@ class Judge:
     def __init__(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> None:
         self._deny = deny
         self._allow = allow
+        self._rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
         self._open = not deny and not allow
         self._by_authority: dict[str, Verdict] = {}
 
@@ -57,8 +58,7 @@ class Judge:
 
     def host(self, host: str) -> Verdict | None:
         """The verdict on every page of a host, or None if it depends on the page."""
-        rule_sets = [*self._deny, *(rules for allow in self._allow for rules in allow.rule_sets)]
-        if any(rules.reads_path(host) for rules in rule_sets):
+        if any(rules.reads_path(host) for rules in self._rule_sets):
             return None
         return self.decide(host)
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 import httpx
+import orjson
 
 from gateway.endpoints import Endpoint, Json, SearchRequest
 from gateway.errors import GatewayError
@@ -69,6 +70,12 @@ class Exchange:
     query: dict[str, str] | None = None
     num: int | None = None
     ignored: tuple[str, ...] = ()
+
+
+def json_body(value: Any) -> bytes:
+    """Sorted, so that a search has one cache entry however a client orders its fields."""
+    # orjson's result keeps 4 KiB of spare room, and a body is held for the whole call.
+    return bytes(memoryview(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)))
 
 
 _BY_STATUS = {

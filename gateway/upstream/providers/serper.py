@@ -5,11 +5,17 @@ from functools import partial
 from typing import Any
 
 import httpx
-import orjson
 
 from gateway.endpoints import SCRAPE, Endpoint, Json, SearchRequest
 from gateway.policy.query import Steering, compose
-from gateway.upstream.providers.base import X_API_KEY, Exchange, Problem, Provider, WrongShape
+from gateway.upstream.providers.base import (
+    X_API_KEY,
+    Exchange,
+    Problem,
+    Provider,
+    WrongShape,
+    json_body,
+)
 from gateway.upstream.retry_after import whole_seconds
 
 
@@ -33,8 +39,7 @@ class Serper(Provider):
 def _exchange(endpoint: Endpoint, items: Sequence[int], payload: Json | list[Json]) -> Exchange:
     read = partial(_read, endpoint, len(items) if isinstance(payload, list) else None)
     path = "/" if endpoint is SCRAPE else f"/{endpoint.name}"
-    # Sorted, so that the same search has one cache entry however a client orders its fields.
-    return Exchange(endpoint, items, read, path, orjson.dumps(payload, option=orjson.OPT_SORT_KEYS))
+    return Exchange(endpoint, items, read, path, json_body(payload))
 
 
 def _read(endpoint: Endpoint, batch_size: int | None, data: Any) -> list[Json]:

@@ -6,11 +6,16 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-import orjson
-
 from gateway.endpoints import DEFAULT_NUM, Endpoint, Json, SearchRequest
 from gateway.policy.query import Steering
-from gateway.upstream.providers.base import Diagnosis, Exchange, Problem, Provider, Unsupported
+from gateway.upstream.providers.base import (
+    Diagnosis,
+    Exchange,
+    Problem,
+    Provider,
+    Unsupported,
+    json_body,
+)
 from gateway.upstream.translate.domains import Sites, steer
 from gateway.upstream.translate.recency import apply_tbs
 from gateway.upstream.translate.search import Search, Supports
@@ -29,7 +34,7 @@ def get(path: str, /, **parameters: object) -> Outbound:
 
 def post(path: str, /, **body: object) -> Outbound:
     """Fields that are None or empty are left out, at any depth."""
-    return Outbound(path, orjson.dumps(_pruned(body)))
+    return Outbound(path, json_body(_pruned(body)))
 
 
 def _pruned(value: Any) -> Any:
