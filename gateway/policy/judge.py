@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.endpoints import Endpoint
-from gateway.policy.hosts import PLAIN_LINK, host_of_authority, points_inward
+from gateway.policy.hosts import PLAIN_LINK, host_of, points_inward
 from gateway.policy.rules import Rule, RuleSet, path_readings
 from gateway.policy.wrappers import Wrapper, may_wrap, unwrap
 
@@ -48,13 +48,19 @@ class Judge:
         self._allow = allow
         self._rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
         self._open = not deny and not allow
-        self._by_authority: dict[str, Verdict] = {}
+        self._by_origin: dict[str, Verdict] = {}
 
     def link(self, link: object, depth: int = 0) -> Verdict:
-        match = PLAIN_LINK.fullmatch(link) if type(link) is str else None
-        if match is None:
+        if type(link) is not str:
             return self._malformed(link)
-        return self._by_authority.get(match[1]) or self._judge(match[0], match[1], depth)
+        # Most links are on a site that has been judged, and need only a glance at their path.
+        known = self._by_origin.get(link[: link.find("/", 8) + 1])
+        if known and "\\" not in link and link.isprintable():
+            return known
+        if (match := PLAIN_LINK.fullmatch(link)) is None:
+            return self._malformed(link)
+        origin = f"{link[: match.end(1)]}/"
+        return self._by_origin.get(origin) or self._judge(link, origin, depth)
 
     def host(self, host: str) -> Verdict | None:
         """The verdict on every page of a host, or None if it depends on the page."""
@@ -83,16 +89,16 @@ class Judge:
     def _malformed(self, link: object) -> Verdict:
         return UNRESTRICTED if self._open else MALFORMED
 
-    def _judge(self, link: str, authority: str, depth: int) -> Verdict:
+    def _judge(self, link: str, origin: str, depth: int) -> Verdict:
         if self._open:
-            return self._remember(authority, UNRESTRICTED)
-        if (host := host_of_authority(authority)) is None:
+            return self._remember(origin, UNRESTRICTED)
+        if (host := host_of(origin)) is None:
             return MALFORMED
         if may_wrap(host) and (wrapper := unwrap(link, host)):
             return self._wrapped(wrapper, host, depth)
         if (verdict := self.host(host)) is None:
             return self.decide(host, path_readings(link))
-        return verdict if may_wrap(host) else self._remember(authority, verdict)
+        return verdict if may_wrap(host) else self._remember(origin, verdict)
 
     def _wrapped(self, wrapper: Wrapper, host: str, depth: int) -> Verdict:
         if depth == MAX_WRAPPING:
@@ -105,11 +111,11 @@ class Judge:
         refusals = (verdict for verdict in verdicts if not verdict.allowed)
         return next(refusals, verdicts[0] if wrapper.targets else MALFORMED)
 
-    def _remember(self, authority: str, verdict: Verdict) -> Verdict:
-        if len(self._by_authority) >= _REMEMBERED_HOSTS:
-            self._by_authority.clear()
-        if host_of_authority(authority):
-            self._by_authority[authority] = verdict
+    def _remember(self, origin: str, verdict: Verdict) -> Verdict:
+        if len(self._by_origin) >= _REMEMBERED_HOSTS:
+            self._by_origin.clear()
+        if len(origin) < 300:
+            self._by_origin[origin] = verdict
         return verdict
 
 
@@ -124,7 +130,7 @@ class MediaJudge(Judge):
                 return _INWARD
         return super()._malformed(link)
 
-    def _judge(self, link: str, authority: str, depth: int) -> Verdict:
+    def _judge(self, link: str, origin: str, depth: int) -> Verdict:
         if points_inward(link):
-            return Verdict(False, _INWARD.reason, host_of_authority(authority))
-        return super()._judge(link, authority, depth)
+            return Verdict(False, _INWARD.reason, host_of(origin))
+        return super()._judge(link, origin, depth)

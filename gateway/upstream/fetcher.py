@@ -87,7 +87,7 @@ class Fetcher:
 
         record = errand.record
         if origin is Origin.FETCHED:
-            spent = sum(_credits(reply, exchange) for reply in replies)
+            spent = sum([_credits(reply, exchange) for reply in replies])
             record.credits += spent
             self._board.of(upstream).credits += spent
             record.cache = "miss"

@@ -16,7 +16,7 @@ from gateway.upstream.health import Health, HealthBoard
 from gateway.upstream.model import Errand, Upstream
 from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
-from gateway.upstream.transport import Transport
+from gateway.upstream.transport import Transport, content
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +97,14 @@ def _request(upstream: Upstream, exchange: Exchange, key: str | None, via: str) 
     if key and provider.auth.in_query:
         query, key = {**(query or {}), provider.auth.name: key}, None
     base = upstream.scrape_base_url if exchange.endpoint is SCRAPE else upstream.base_url
-    return httpx.Request(
+    request = httpx.Request(
         "GET" if body is None else "POST",
         _parse_url(f"{base}{exchange.path}"),
-        headers=_headers(provider, key, via, body is not None),
         stream=httpx.ByteStream(body or b""),
         extensions={"query": query},
     )
+    request.headers = _headers(provider, key, via, body is not None)
+    return request
 
 
 @lru_cache(maxsize=256)
@@ -119,8 +120,7 @@ def _headers(provider: Provider, key: str | None, via: str, has_body: bool) -> h
 def _read(
     upstream: Upstream, exchange: Exchange, response: httpx.Response, key: str | None
 ) -> tuple[bytes, list[Json]]:
-    assert isinstance(response.stream, httpx.ByteStream)
-    body = b"".join(response.stream)
+    body = content(response)
     if key and len(key) >= _MIN_SCRUBBED_KEY:
         body = body.replace(key.encode(), b"[key]")
     try:

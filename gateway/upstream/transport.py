@@ -46,7 +46,7 @@ class Transport(httpx.AsyncBaseTransport):
                 builder = builder.query(query)
             builder = builder.timeout(timedelta(seconds=request.extensions["seconds"]))
             if request.method != "GET":
-                builder = builder.body_bytes(request.read())
+                builder = builder.body_bytes(content(request))
             async with builder.build_streamed() as response:
                 body = await _read(response)
         except exceptions.PyreqwestError as error:
@@ -58,6 +58,12 @@ class Transport(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self._client.close()
+
+
+def content(message: httpx.Request | httpx.Response) -> bytes:
+    """The body as it is held. httpx's own `read` also looks for ways to decode it."""
+    assert isinstance(message.stream, httpx.ByteStream)
+    return b"".join(message.stream)
 
 
 async def _read(response: Response) -> bytes:
