@@ -52,6 +52,8 @@ class Listener:
         self._config = Config.from_mapping(
             keep_alive_timeout=IDLE_SECONDS,
             keep_alive_max_requests=2**62,
+            # With a bounded queue, a body that the app has stopped reading blocks it for ever.
+            max_app_queue_size=0,
             include_server_header=False,
             errorlog=logging.getLogger("hypercorn.error"),
         )

@@ -35,6 +35,8 @@ async def serve(gateway: Gateway) -> None:
     gateway.open_ledger()
     async with gateway.running(), listening(gateway):
         await stop.wait()
+        # A second Ctrl-C need not wait for the drain.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         log.info("stopping; %d requests are in flight", gateway.in_flight)
 
 

@@ -74,6 +74,15 @@ async def test_a_key_file_that_is_gone_locks_its_client_out(start, site, content
     assert not await locked_out(gateway, "b")
 
 
+async def test_breaking_the_config_does_not_let_a_revoked_client_back_in(start, site):
+    gateway = await start(client("a"), client("b"))
+    await gateway.reconfigure(client("b"), main="max_retries = 9")
+    await until(lambda: locked_out(gateway, "a"))
+    for text in ("[", "[[", "[[["):
+        await gateway.edit(site.config, text)
+    assert [await locked_out(gateway, name) for name in "ab"] == [True, False]
+
+
 @pytest.mark.parametrize("content", ["", "[clients"])
 async def test_an_emptied_or_unreadable_config_revokes_nobody(start, site, content):
     gateway = await start(client("a"))

@@ -1,6 +1,7 @@
 """Replicas sharing a real Redis, and living without it."""
 
 import asyncio
+import time
 from collections import Counter
 
 import pytest
@@ -85,3 +86,13 @@ async def test_a_request_that_finds_redis_hanging_is_served(start, redis):
 async def test_the_gateway_starts_while_redis_is_down(replica, redis):
     await redis.stop()
     assert await successes([await replica("one")], 60) == 50
+
+
+async def test_a_stalled_event_loop_is_not_mistaken_for_redis_hanging(start, redis):
+    link = (await start(server=redis.setting)).gateway.shared
+    assert await link.call("PING")
+    reply = link.call("PING")
+    while not reply.done():
+        time.sleep(0.3)
+        await asyncio.sleep(0)
+    assert reply.result()

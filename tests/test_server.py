@@ -127,3 +127,17 @@ async def test_a_connection_that_the_caller_closes_is_let_go_at_once(gateway):
     writer.write_eof()
     assert (await asyncio.wait_for(reader.read(), 20)).endswith(b"}}")
     writer.close()
+
+
+@pytest.mark.parametrize("path", [b"/nowhere", b"/healthz"])
+async def test_an_endless_body_that_nobody_reads_leaves_nothing_behind(gateway, monkeypatch, path):
+    monkeypatch.setattr("gateway.api.wire._LINGER_SECONDS", 0.05)
+    _, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+    writer.write(b"GET %s HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n" % path)
+    with suppress(ConnectionError):
+        for _ in range(100):
+            writer.write(b"1\r\nx\r\n" * 1000)
+            await writer.drain()
+            await asyncio.sleep(0.002)
+    writer.close()
+    await until(lambda: not gateway.listeners["listen"]._connections)

@@ -4,13 +4,16 @@ from gateway.cli import options
 from gateway.config.files import Files, shown
 from gateway.policy.lint import warnings
 from gateway.policy.lists import RuleList
+from gateway.upstream.model import origin_of
 
 
 def run(arguments: Namespace) -> int:
     loader = options.loader(arguments)
     snapshot = loader.load(Files())
     for upstream in snapshot.upstreams.values():
-        print(f"upstream {upstream.name}: {upstream.provider.name} at {upstream.origin}")
+        print(
+            f"upstream {upstream.name}: {upstream.provider.name} at {origin_of(upstream.base_url)}"
+        )
     for name, parsed in snapshot.policies.lists.items():
         print(f"list {name}: {_summary(parsed)}")
     for name, policy in snapshot.policies.by_name.items():

@@ -23,5 +23,6 @@ def loader(arguments: Namespace) -> Loader:
 def policy(arguments: Namespace, policies: Policies) -> Policy:
     found = policies.by_name.get(arguments.policy or policies.default_name)
     if found is None:
-        raise UsageError(f"--policy must be one of: {', '.join(policies.by_name)}")
+        setting = "--policy" if arguments.policy else "default_policy, or else --policy,"
+        raise UsageError(f"{setting} must be one of: {', '.join(policies.by_name)}")
     return found

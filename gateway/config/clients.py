@@ -62,13 +62,13 @@ def load_anonymous(
     return Client(ANONYMOUS, policy, Quota(ANONYMOUS)) if policy else None
 
 
-def unrevoked(path: Path, good: Snapshot, files: Files) -> dict[bytes, Client]:
+def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[bytes, Client]:
     """The last good clients whose keys still stand, whatever else is broken."""
     config = Document(files, path, GatewayFile)
     tables = config.value.clients or {}
-    # A broken, emptied or deleted config says nothing about who was removed.
+    # A broken, emptied or deleted config says nothing new about who was removed.
     if not config.raw or config.has_fault("clients"):
-        tables = {client.name: client.table for client in good.clients.values() if client.table}
+        tables = {client.name: client.table for client in live.clients.values() if client.table}
         config.faulty.clear()
     standing = {_digest(config, name, table) for name, table in tables.items()}
     return {digest: client for digest, client in good.clients.items() if digest in standing}

@@ -81,7 +81,9 @@ class LiveConfig:
             good, files = self._good, Files()
             if not good.clients:
                 continue
-            clients = await asyncio.to_thread(unrevoked, self._loader.path, good, files)
+            clients = await asyncio.to_thread(
+                unrevoked, self._loader.path, files, good, self.snapshot
+            )
             if await self._revocations.held_still(files.stamps) and self._good is good:
                 for digest in self.snapshot.clients.keys() - clients.keys():
                     log.info("the key of client %s is revoked", good.clients[digest].name)

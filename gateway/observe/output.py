@@ -53,8 +53,10 @@ class LineWriter:
     def _flush(self) -> None:
         while lines := self._next_lines():
             try:
-                select.select([], [self._descriptor], [])
                 written, lost = os.write(self._descriptor, lines), 0
+            except BlockingIOError:
+                select.select([], [self._descriptor], [])
+                continue
             except OSError:
                 written, lost = len(lines), lines.count(b"\n")
             with self._lock:

@@ -36,7 +36,7 @@ _MEDIA_NAME = re.compile(
     re.IGNORECASE,
 )
 _LINK_NAME = re.compile(r"(?:\A|[_:-])(?:link|url|href)(s?)\Z|[a-z](?:Link|Url|URL)(s?)\Z")
-_URL = re.compile(r"\s*(?:(?:[a-z][a-z0-9+.-]{0,30}:)?//|https?:)[^ \n]+\s*", re.IGNORECASE)
+_URL = re.compile(r"\s*+(?:(?:[a-z][a-z0-9+.-]{0,30}:)?//|https?:)[^ \n]++\s*", re.IGNORECASE)
 _TITLE_BREAK = re.compile(r" [-|·–—] ")
 
 

@@ -91,7 +91,8 @@ def _csv_header(line: str) -> tuple[str, int] | None:
     delimiter = max(_DELIMITERS, key=line.count)
     if len(line) > MAX_LINE or _COMMENT.match(line.lstrip()):
         return None
-    cells = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+    (row,) = csv.reader([" ".join(line.splitlines())], delimiter=delimiter)
+    cells = [cell.strip().lower() for cell in row]
     if any(_COMMON_LINE.fullmatch(cell) for cell in cells):
         return None
     for name in _DOMAIN_COLUMNS:

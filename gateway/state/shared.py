@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +10,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 0.25
 PROBE_SECONDS = 1
+_SLICES = 10
 _MAX_BATCH = 256
 _MAX_WAITING = 10_000
 
@@ -52,13 +54,10 @@ class Shared:
             await self._connection.disconnect(nowait=True)
 
     async def _send(self, batch: list[_Command]) -> None:
-        from redis import RedisError
-
         try:
             # A probe holds no search up, so a distant server may take longer to connect.
-            async with asyncio.timeout(TIMEOUT_SECONDS if self.up else 5):
-                await self._exchange(batch)
-        except (RedisError, OSError) as error:
+            await _within(TIMEOUT_SECONDS if self.up else 5, self._exchange(batch))
+        except Exception as error:
             if self.up:
                 log.warning(
                     "Redis is away (%s); using this replica's own cache and counts",
@@ -94,3 +93,16 @@ class Shared:
                 reply = None
             if not future.done():
                 future.set_result(reply)
+
+
+async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
+    """Counted in slices, so that an overloaded event loop is not mistaken for Redis hanging."""
+    task = asyncio.create_task(work)
+    try:
+        for _ in range(_SLICES):
+            await asyncio.wait([task], timeout=seconds / _SLICES)
+            if task.done():
+                return task.result()
+        raise TimeoutError
+    finally:
+        task.cancel()

@@ -40,11 +40,6 @@ class Upstream:
         parts = (self.name, self.provider.name, self.base_url, self.scrape_base_url, self.key)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    @cached_property
-    def origin(self) -> str:
-        """All of the endpoint that may be shown."""
-        return origin_of(self.base_url)
-
     def serves(self, endpoint: Endpoint) -> bool:
         if endpoint is SCRAPE and self.scrape_base_url is None:
             return False
@@ -52,6 +47,7 @@ class Upstream:
 
 
 def origin_of(url: str) -> str:
+    """All of an endpoint that may be shown."""
     parsed = httpx.URL(url)
     return f"{parsed.scheme}://{parsed.netloc.decode()}"
 

@@ -13,7 +13,7 @@ from gateway.errors import GatewayError
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.model import Errand, Upstream
+from gateway.upstream.model import Errand, Upstream, origin_of
 from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
 from gateway.upstream.transport import Transport, content
@@ -73,7 +73,9 @@ class Sender:
         if not health.pacer.try_acquire():
             await health.pacer.acquire(record.client, errand.deadline)
         record.attempts += 1
-        log.debug("request %s: calling %s at %s", record.id, upstream.name, upstream.origin)
+        if log.isEnabledFor(logging.DEBUG):
+            origin = origin_of(str(request.url))
+            log.debug("request %s: calling %s at %s", record.id, upstream.name, origin)
         transport = upstream.provider.transport or self._transport
         started, billable = time.monotonic(), True
         left = errand.deadline - started

@@ -36,6 +36,10 @@ def test_every_format_reads_alike(text):
     assert not rules.patterns
 
 
+def test_a_stray_line_break_inside_a_line_is_no_crash():
+    assert parse_list("list", ["x\ry,z", "a.example"]).rules.hosts() == ["a.example"]
+
+
 def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
     lines = {
         "/spam\\d+/": "regular expression",
