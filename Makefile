@@ -19,6 +19,18 @@ lint: .venv/.dev
 test-clients: .venv/.dev .venv-clients/.ready
 	$(BIN)/pytest -n 2 -q tests/clients
 
+# Needs Linux and redis-server. ARGS="--requests 20000" is the short form.
+soak: .venv/.dev
+	$(BIN)/python -m tests.stress.soak $(ARGS)
+
+FUZZ_SECONDS ?= 60
+fuzz: .venv/.dev
+	$(BIN)/python -m pip install -q "atheris>=3,<4"
+	for target in hosts lists retry_after requests replies; do \
+		$(BIN)/python -m tests.stress.fuzz $$target -max_total_time=$(FUZZ_SECONDS) \
+			-timeout=5 -verbosity=0 -print_final_stats=1 || exit 1; \
+	done
+
 # Also needs Linux, two cores, wrk, nginx and redis-server. ARGS="peers cache" picks cases.
 bench: .venv-bench/.ready .venv-litellm/.ready
 	.venv-bench/bin/python -m compileall -q gateway
