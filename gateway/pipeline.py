@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from gateway.config.snapshot import Client, Snapshot
-from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, Endpoint, Json, SearchRequest
+from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, SearchRequest
 from gateway.errors import GatewayError
 from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
@@ -15,10 +15,11 @@ from gateway.policy.judge import OPAQUE, Verdict, closed
 from gateway.policy.policy import Terms
 from gateway.replays import Replays, replay_key
 from gateway.state.limits import Limits
+from gateway.summary import as_it_came, summarize
 from gateway.upstream.fusion import fuse
-from gateway.upstream.model import Errand, Page, Pages, Route
+from gateway.upstream.model import Errand, Pages, Route
 from gateway.upstream.resolver import Resolver
-from gateway.upstream.router import Failures, Router
+from gateway.upstream.router import Router
 
 
 @dataclass(slots=True)
@@ -70,9 +71,7 @@ class Pipeline:
     async def _answer(self, call: Call, request: SearchRequest, terms: Terms, key: bytes) -> Answer:
         errand, route = call.errand, call.snapshot.routes[request.endpoint]
         if terms.restricted:
-            for item in request.items:
-                if "q" in item:
-                    item["q"] = item["q"].strip()
+            _strip_queries(request)
             if request.endpoint.fetches_url:
                 await self._check_urls(request, terms, route, errand)
 
@@ -90,12 +89,11 @@ class Pipeline:
         _record(errand.record, results)
         if reported := call.client.policy.reported.get(request.endpoint):
             _report(errand.record, request, results, reported)
-        named = route.fuse or not call.snapshot.serper_only
+        always_named = route.fuse or not call.snapshot.serper_only
         for result, item, own in zip(results, request.items, pages, strict=True):
-            # With nothing to restrict it, Serper's own reply goes as it came.
-            translated = own[0].upstream.provider.name != "serper"
-            if terms.restricted or terms.max_results or route.fuse or translated:
-                _summarize(result, request.endpoint, item, own if named else (), failures)
+            if route.fuse or not as_it_came(terms, own):
+                summarize(result, request.endpoint, item, own if always_named else (), failures)
+
         body = orjson.dumps([r.reply for r in results] if request.batch else results[0].reply)
         source = pages[0][0].stored_as
         if source and len(pages) == len(pages[0]) == 1 and not (opaque or failures):
@@ -114,6 +112,12 @@ class Pipeline:
         for item in request.items:
             if not (verdict := terms.pages.link(item["url"])).allowed:
                 raise _refuse_url(errand.record, verdict)
+
+
+def _strip_queries(request: SearchRequest) -> None:
+    for item in request.items:
+        if "q" in item:
+            item["q"] = item["q"].strip()
 
 
 def _filter(pages: Pages, request: SearchRequest, terms: Terms, route: Route) -> list[Filtered]:
@@ -146,28 +150,6 @@ def _report(record: Record, request: SearchRequest, results: list[Filtered], ter
     if not terms.permitted:
         verdicts.append(closed(endpoint))
     record.would_refuse = _distinct(verdicts)
-
-
-def _summarize(
-    result: Filtered, endpoint: Endpoint, item: Json, pages: Sequence[Page], failures: Failures
-) -> None:
-    """Add the `gateway` object, and put the caller's own query back."""
-    reply = result.reply
-    if endpoint.rows:
-        reply.setdefault(endpoint.rows, [])
-    if "q" in item:
-        echo = reply.get("searchParameters")
-        reply["searchParameters"] = {**(echo if type(echo) is dict else {}), "q": item["q"].strip()}
-    summary: Json = {"total_results": result.delivered, "filtered": result.filtered}
-    if result.unresolved:
-        summary["unresolved"] = result.unresolved
-    if pages:
-        summary["provider"] = ",".join({page.upstream.provider.name: None for page in pages})
-        if ignored := {name for page in pages for name in page.ignored}:
-            summary["ignored"] = sorted(ignored)
-    if failures:
-        summary["failed"] = {name: error.code for name, error in failures.items()}
-    reply["gateway"] = summary
 
 
 def _distinct(verdicts: Sequence[Verdict]) -> list[Refusal]:

@@ -47,7 +47,7 @@ def read(data: Any, search: Search) -> list[Json]:
         link="link",
         snippet="snippet",
         date="date",
-        source="source",
+        source="source|source.name",
         imageUrl="original",
         thumbnailUrl="thumbnail",
     )
