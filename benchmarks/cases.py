@@ -43,12 +43,13 @@ def peers(rig):
         "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
     }
-    results = rig.compare(targets)
+    results = rig.compare(targets, seconds=2 * rig.seconds, rounds=rig.rounds + 2)
     litellm, plain = (results[name]["rate"] for name in ("LiteLLM", "Plain Starlette + httpx"))
     for name, result in results.items():
         own = rates[name] = result["rate"]
         yield name, rate(result), f"{own / litellm:.1f}x LiteLLM, {own / plain:.1f}x plain"
 
+    targets["hypercorn and the transport alone"] = rig.bare().but(path="/relay")
     results = rig.compare({"direct": rig.direct, **targets}, connections=1, seconds=2)
     added = {name: results[name]["median_ms"] - results["direct"]["median_ms"] for name in targets}
     for name, own in added.items():

@@ -181,7 +181,7 @@ class Rig(ExitStack):
 
     def bare(self):
         port = free_port()
-        return self.start([sys.executable, "-m", "benchmarks.peers", port], port)
+        return self.start([sys.executable, "-m", "benchmarks.bare", port, self.upstream()], port)
 
     def plain(self):
         folder, port = self.folder(), free_port()
@@ -189,7 +189,7 @@ class Rig(ExitStack):
         command = [BIN / "hypercorn", "--config", folder / "hypercorn.toml", "--workers", "0"]
         command += ["-k", "uvloop", "--backlog", "4096", "--bind", f"127.0.0.1:{port}"]
         environment = {"UPSTREAM": self.upstream()}
-        return self.start([*command, "benchmarks.peers:plain"], port, folder, env=environment)
+        return self.start([*command, "benchmarks.plain:app"], port, folder, env=environment)
 
     def litellm(self):
         folder, port = self.folder(), free_port()

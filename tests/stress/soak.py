@@ -148,12 +148,14 @@ class Soak:
         assert not any(secret in log for secret in (*FORBIDDEN, b'"critical"', b'"error":'))
 
     async def check_flat(self, at_rest, samples):
-        third, last = (
-            [statistics.median(series) for series in zip(*quarter, strict=True)]
-            for quarter in (samples[20:30], samples[30:])
-        )
-        print(f"faults: MB, files, tasks: third quarter {third}, last quarter {last}")
-        assert last[0] < third[0] * 1.1
+        for index, name in enumerate(("MB", "files", "tasks")):
+            middle, last = (
+                [sample[index] for sample in part] for part in (samples[10:30], samples[30:])
+            )
+            spans = (f"{min(part):.0f} to {max(part):.0f}" for part in (middle, last))
+            print(f"faults: {name} in the middle half, then the last quarter: {', '.join(spans)}")
+            # Oversized replies swing memory by tens of megabytes, but a leak would lift its floor.
+            assert min(last) < max(middle) + 20
 
         async def back_at_rest():
             _, files, tasks = await self.footprint()

@@ -1,0 +1,39 @@
+"""serpgate's own server and transport with none of its work: the floor under its figures."""
+
+import asyncio
+import sys
+
+import httpx
+import uvloop
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway import process
+from gateway.config.schema import Address
+from gateway.listener import Listener
+from gateway.upstream.transport import Transport, content
+
+FIXED = b'{"organic": [{"link": "https://ok.example/"}]}'.ljust(4500)
+
+
+async def main(port, upstream):
+    transport, url = Transport(), httpx.URL(f"{upstream}/search")
+
+    async def fixed(request):
+        await request.body()
+        return Response(FIXED, media_type="application/json")
+
+    async def relay(request):
+        body = httpx.ByteStream(await request.body())
+        call = httpx.Request("POST", url, stream=body, extensions={"seconds": 30})
+        answer = await transport.handle_async_request(call)
+        return Response(content(answer), media_type="application/json")
+
+    routes = [Route("/search", fixed, methods=["POST"]), Route("/relay", relay, methods=["POST"])]
+    process.tune()
+    await Listener(Starlette(routes=routes), Address("127.0.0.1", port)).start()
+    await asyncio.Event().wait()
+
+
+uvloop.run(main(int(sys.argv[1]), sys.argv[2]))
