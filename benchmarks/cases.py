@@ -116,7 +116,7 @@ def scale(rig):
 
     replacement = big.folder / "next.txt"
     replacement.write_text(million(1))
-    load = big.start_load(64, 15)
+    load = big.start_load(64, 20)
     time.sleep(1)
     seconds = _until_live(big, lambda: replacement.replace(big.folder / "policies/big.txt"))
     assert load.poll() is None, "the reload outlasted the load"

@@ -11,6 +11,8 @@ from pathlib import Path
 from gateway.errors import Fault
 
 MAX_TOML_BYTES = 8 * 1024 * 1024
+# Each read gives up the GIL, and a busy event loop is slow to hand it back.
+_BUFFER_BYTES = 1024 * 1024
 
 Stamps = dict[Path, Hashable]
 
@@ -72,7 +74,7 @@ class Files:
                 raise Unreadable("is not a regular file")
             if status.st_size > limit:
                 raise Unreadable(f"is larger than the limit of {limit // 1024:,} KiB")
-            with path.open("rb") as file:
+            with path.open("rb", buffering=_BUFFER_BYTES) as file:
                 yield file
         except FileNotFoundError:
             raise Unreadable("does not exist") from None

@@ -13,7 +13,9 @@ from gateway.config.files import Files, Unreadable, stamp
 from gateway.policy.lists import ListError, RuleList, parse_list
 
 MAX_LIST_BYTES = 64 * 1024 * 1024
-_TURN_SECONDS = 0.001
+# Under the five milliseconds after which Python would take the GIL away mid-turn.
+_WORK_SECONDS = 0.004
+_REST_SECONDS = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +76,9 @@ def _key(path: Path) -> Path:
 
 def _in_turns(text: io.TextIOWrapper) -> Iterator[list[str]]:
     """A thread that never sleeps makes the event loop wait for the GIL after each system call."""
-    turn_ends = time.monotonic() + _TURN_SECONDS
+    turn_ends = time.monotonic() + _WORK_SECONDS
     while lines := text.readlines(2048):
         yield lines
         if time.monotonic() > turn_ends:
-            time.sleep(_TURN_SECONDS)
-            turn_ends = time.monotonic() + _TURN_SECONDS
+            time.sleep(_REST_SECONDS)
+            turn_ends = time.monotonic() + _WORK_SECONDS

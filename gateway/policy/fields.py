@@ -76,7 +76,7 @@ def is_url(text: str) -> bool:
 
 def is_link(role: Role, value: object) -> bool:
     if role is Role.UNKNOWN:
-        return isinstance(value, str) and is_url(value)
+        return type(value) is str and is_url(value)
     return role is Role.LINK or (role is Role.LINKS and isinstance(value, str))
 
 

@@ -143,9 +143,10 @@ class _Walk:
         elif "website" not in item:
             if fields.is_prompt(item, self.block):
                 return item
-            links = list(fields.own_links(item))
-            if not all(self.passes(link, item) for link in links):
-                return _GONE
+            links = () if fields.PLAIN.issuperset(item) else tuple(fields.own_links(item))
+            for link in links:
+                if not self.passes(link, item):
+                    return _GONE
             if not links and not sourced:
                 return self.unsourced(item, depth)
         return self.members(item, True, depth)

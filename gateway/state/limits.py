@@ -17,7 +17,7 @@ from gateway.state.shared import Shared
 log = logging.getLogger(__name__)
 
 _SCRIPT = files(__package__).joinpath("limits.lua").read_bytes()
-_MAX_LEASE = 100
+_MAX_LEASE = 1000
 
 
 class Limits:
