@@ -1,16 +1,13 @@
 """Runs the cases and prints their tables. `--write` also puts them in docs/benchmark.md."""
 
 import argparse
-import platform
 import re
 import resource
-from pathlib import Path
 
 from benchmarks import cases
 from benchmarks.rig import ROOT
 
 PAGE = ROOT / "docs" / "benchmark.md"
-FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
 
 def chart(rates):
@@ -42,25 +39,21 @@ def main():
     parser.add_argument("--seconds", type=int, default=4)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    if set(arguments.cases) - set(cases.CASES) or (arguments.write and arguments.cases):
-        parser.error(f"name some of {', '.join(cases.CASES)}; or none, to --write them all")
+    if set(arguments.cases) - set(cases.CASES):
+        parser.error(f"the cases are {', '.join(cases.CASES)}")
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16_384), most))
 
-    lines = []
-
-    def say(line):
-        lines.append(line)
-        print(line, flush=True)
-
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    say(f"{processor[1] if processor else platform.machine()}, Python {platform.python_version()}.")
     for name in arguments.cases or cases.CASES:
-        say(f"\n### {cases.CASES[name][0]}\n\n| Case | Measured | Compared |\n|---|---|---|")
+        heading = f"### {cases.CASES[name][0]}\n\n"
+        table = "| Case | Measured | Compared |\n|---|---|---|\n"
         for row in cases.run(name, arguments.rounds, arguments.seconds):
-            say(f"| {' | '.join(row)} |")
-    if arguments.write:
-        PAGE.write_text(FIGURES.sub(lambda _: "\n".join(lines) + "\n", PAGE.read_text()))
+            table += f"| {' | '.join(row)} |\n"
+        print(heading + table, flush=True)
+        if arguments.write:
+            old_table = rf"(?<={re.escape(heading)})(?:\|.*\n)*"
+            PAGE.write_text(re.sub(old_table, table, PAGE.read_text()))
+    if arguments.write and cases.rates:
         PAGE.with_suffix(".svg").write_text(chart(cases.rates))
 
 

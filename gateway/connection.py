@@ -3,7 +3,18 @@
 import asyncio
 
 from hypercorn.asyncio.tcp_server import TCPServer
+from hypercorn.asyncio.worker_context import AsyncioSingleTask
 from hypercorn.events import Closed, Event, RawData, Updated
+
+
+class _NoTask(AsyncioSingleTask):
+    """In place of hypercorn's idle task, whose job one timer does."""
+
+    async def restart(self, task_group: object, action: object) -> None:
+        pass
+
+
+_NO_TASK = _NoTask()
 
 
 class Connection(TCPServer):
@@ -14,7 +25,7 @@ class Connection(TCPServer):
     _timer: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
-        self._idle_since = self.loop.time()
+        self.idle_task, self._idle_since = _NO_TASK, self.loop.time()
         self._check_idle()
         try:
             await super().run()
@@ -48,9 +59,6 @@ class Connection(TCPServer):
                 await self.writer.drain()
         except (OSError, RuntimeError):
             await self.protocol.handle(Closed())
-
-    async def _idle_timeout(self) -> None:
-        """One timer does this task's job, for the connection's whole life."""
 
     def _check_idle(self) -> None:
         idle = 0 if self._idle_since is None else self.loop.time() - self._idle_since

@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from gateway.errors import Fault
 
@@ -65,7 +65,7 @@ class Files:
         self._digest.update(hashlib.sha256(content).digest())
 
     @contextmanager
-    def open(self, path: Path, limit: int) -> Iterator[BufferedReader]:
+    def open(self, path: Path, limit: int) -> Iterator[BinaryIO]:
         """Raises Unreadable, for whatever goes wrong while it is open too."""
         self.watch(path)
         try:

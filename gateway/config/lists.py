@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from gateway.config.files import Files, Unreadable, stamp
 from gateway.policy.lists import ListError, RuleList, parse_list
@@ -50,7 +51,7 @@ class ListStore:
         used = set(map(_key, files.stamps))
         self._entries = {key: entry for key, entry in self._entries.items() if key in used}
 
-    def _parse(self, name: str, file: io.BufferedReader) -> RuleList:
+    def _parse(self, name: str, file: BinaryIO) -> RuleList:
         file.seek(0)
         with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
             try:
@@ -61,7 +62,7 @@ class ListStore:
                 raise Unreadable(str(error)) from None
 
 
-def _digest(file: io.BufferedReader) -> bytes:
+def _digest(file: BinaryIO) -> bytes:
     digest = hashlib.sha256()
     while block := file.read(1024 * 1024):
         if b"\0" in block:

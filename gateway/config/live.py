@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gateway.config.clients import unrevoked
-from gateway.config.files import Files, shown
+from gateway.config.files import Files, Stamps, shown
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
 from gateway.config.watcher import Watcher
@@ -23,7 +23,7 @@ class LiveConfig:
         self._loader = loader
         self._good = self.snapshot = loader.load(files)
         self._watcher = Watcher(files.stamps)
-        self._revocations = Watcher({loader.path: None})
+        self._revocations = Watcher(self._key_stamps(files))
         self.faults: tuple[Fault, ...] = ()
         """Why the files on disk are not the snapshot in force."""
         self.reloads: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class LiveConfig:
             if not await self._watcher.held_still(files.stamps):
                 continue
             if isinstance(result, Snapshot):
-                self._swap(result)
+                self._swap(result, files)
                 on_swap(result)
             else:
                 self._keep_last_good(result)
@@ -59,14 +59,20 @@ class LiveConfig:
             log.exception("loading the config failed")
             return (Fault(shown(self._loader.path), "", "could not be loaded; see the log"),)
 
-    def _swap(self, snapshot: Snapshot) -> None:
+    def _swap(self, snapshot: Snapshot, files: Files) -> None:
         self._good = self.snapshot = snapshot
         self.faults = ()
         self.reloads["applied"] += 1
-        self._revocations.force()
+        self._revocations.seen = self._key_stamps(files)
         log.info("config %s is live", snapshot.version)
         for key in snapshot.restart_needed:
             log.warning("%s has changed, and needs a restart to take effect", key)
+
+    def _key_stamps(self, files: Files) -> Stamps:
+        """Of the files that the good snapshot was read from, those that can revoke a key."""
+        config, tables = self._loader.path, (client.table for client in self._good.clients.values())
+        key_files = (config.parent / t.key_file for t in tables if t and t.key_file)
+        return {path: files.stamps[path] for path in (config, *key_files)}
 
     def _keep_last_good(self, faults: tuple[Fault, ...]) -> None:
         self.faults = faults
@@ -84,7 +90,9 @@ class LiveConfig:
             clients = await asyncio.to_thread(
                 unrevoked, self._loader.path, files, good, self.snapshot
             )
-            if await self._revocations.held_still(files.stamps) and self._good is good:
+            if not await self._revocations.held_still(files.stamps) or self._good is not good:
+                self._revocations.force()
+            else:
                 for digest in self.snapshot.clients.keys() - clients.keys():
                     log.info("the key of client %s is revoked", good.clients[digest].name)
                 self.snapshot = replace(good, clients=clients)

@@ -76,7 +76,7 @@ class Cache:
     ) -> tuple[bytes, Origin]:
         """A stored reply, a share of an identical call in flight, or else a new one."""
         if fresh or not self.ttl:
-            return await self._fetch(key, fetch), Origin.FETCHED
+            return self._keep_if(key, *await fetch()), Origin.FETCHED
         if (value := self.peek(key)) is not None:
             return value, Origin.STORED
         while (followers := self._flights.get(key)) is not None:
@@ -93,7 +93,7 @@ class Cache:
         try:
             if self._shared and (value := await self.get(key)) is not None:
                 return value, Origin.STORED
-            value = await self._fetch(key, fetch)
+            value = self._keep_if(key, *await fetch())
             return value, Origin.FETCHED
         except GatewayError as error:
             for follower in followers:
@@ -106,8 +106,7 @@ class Cache:
                 if not follower.done():
                     follower.set_result(value)
 
-    async def _fetch(self, key: str, fetch: Fetch) -> bytes:
-        value, keep = await fetch()
+    def _keep_if(self, key: str, value: bytes, keep: bool) -> bytes:
         if keep:
             self.put(key, value)
         return value

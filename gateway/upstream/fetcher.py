@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable
 
 import orjson
 
@@ -38,23 +39,28 @@ class Fetcher:
         rewrote = bool(steering.allow or steering.deny)
         if not rewrote or health.takes_operators(errand.caller_key):
             try:
-                return await self._gather(upstream, exchanges, errand)
+                return await self._send(upstream, exchanges, errand)
             except OperatorsRefused:
                 if not rewrote:
                     raise
         plain = provider.plan(request, NO_STEERING, upstream.model)
-        pages = await self._gather(upstream, plain, errand)
+        pages = await self._send(upstream, plain, errand)
         # Remembered only now: if the caller's own operators were the trouble, this failed too.
         if health.takes_operators(errand.caller_key):
             health.refused_operators(upstream, errand.caller_key)
         return pages
 
-    async def _gather(self, upstream: Upstream, exchanges: list[Exchange], errand: Errand) -> Pages:
+    def _send(
+        self, upstream: Upstream, exchanges: list[Exchange], errand: Errand
+    ) -> Awaitable[Pages]:
         if len(exchanges) == 1:
-            return [[page] for page in await self._exchange(upstream, exchanges[0], errand)]
+            return self._exchange(upstream, exchanges[0], errand)
+        return self._gather(upstream, exchanges, errand)
+
+    async def _gather(self, upstream: Upstream, exchanges: list[Exchange], errand: Errand) -> Pages:
         slots = asyncio.Semaphore(MAX_PARALLEL_EXCHANGES)
 
-        async def one(exchange: Exchange) -> list[Page]:
+        async def one(exchange: Exchange) -> Pages:
             async with slots:
                 return await self._exchange(upstream, exchange, errand)
 
@@ -65,11 +71,11 @@ class Fetcher:
             raise errors.exceptions[0] from None
         pages: Pages = [[] for _ in range(exchanges[-1].items[-1] + 1)]
         for exchange, task in zip(exchanges, tasks, strict=True):
-            for item, page in zip(exchange.items, task.result(), strict=True):
-                pages[item].append(page)
+            for item, own in zip(exchange.items, task.result(), strict=True):
+                pages[item] += own
         return pages
 
-    async def _exchange(self, upstream: Upstream, exchange: Exchange, errand: Errand) -> list[Page]:
+    async def _exchange(self, upstream: Upstream, exchange: Exchange, errand: Errand) -> Pages:
         replies: list[Json] = []
 
         async def fetch() -> tuple[bytes, bool]:
@@ -98,7 +104,9 @@ class Fetcher:
                 reply["credits"] = 0
             record.cache = record.cache or "hit"
         stored = key if origin is Origin.STORED else None
-        return [Page(reply, upstream, stored, exchange.num, exchange.ignored) for reply in replies]
+        return [
+            [Page(reply, upstream, stored, exchange.num, exchange.ignored)] for reply in replies
+        ]
 
 
 def _credits(reply: Json, exchange: Exchange) -> float:
