@@ -137,3 +137,11 @@ async def test_a_callers_own_resolve_is_filtered(gateway, upstream, answer, left
     reply = (await gateway.post("/resolve", {"links": [GOTO]})).json()
     assert {name: value for name, value in reply.items() if name != "gateway"} == left
     assert len(upstream.seen) == 1
+
+
+async def test_one_slow_call_is_one_miss_and_takes_no_turn_from_searches(start, upstream, caplog):
+    gateway = await start(main="resolve_budget_seconds = 0.3\nmax_concurrency = 1", ttl=60)
+    script(upstream, page(OK, *REAL), lambda links: Answer(resolved(links), delay=30))
+    assert await asyncio.gather(*(gateway.links() for _ in range(10))) == [[OK]] * 10
+    assert await gateway.links("another") == [OK]
+    assert "missing its budget" not in caplog.text

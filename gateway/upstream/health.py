@@ -22,7 +22,7 @@ class Health:
         self.benched_for: UpstreamError | None = None
         self.attempts: Counter[str] = Counter()
         self.credits = 0.0
-        self.resolve_misses = 0
+        self.resolve_misses: set[str] = set()
         self.resolve_skipped_until = 0.0
         self._failures = 0
         self._probe_at = 0.0

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 LINKS_PER_CALL = 100
 MAX_LINKS = 2000
-MAX_CALLS_IN_FLIGHT = 256
+MAX_CALLS = 2048
 MAX_RETRY_AFTER = 120
 MISSES_TO_SKIP = 3
 SKIP_SECONDS = 300
@@ -87,7 +87,8 @@ class Resolver:
     def _spawn(
         self, upstream: Upstream, keys: dict[str, str], errand: Errand, delay: float = 0
     ) -> None:
-        if len(self._calls) >= MAX_CALLS_IN_FLIGHT:
+        # Second tries mostly sleep, and must not crowd out the calls that a search is waiting for.
+        if len(self._calls) >= (MAX_CALLS // 2 if delay else MAX_CALLS):
             return
         call = asyncio.create_task(self._call(upstream, keys, errand, delay))
         self._calls.add(call)
@@ -98,10 +99,13 @@ class Resolver:
     async def _await(self, upstream: Upstream, health: Health, calls: set[_Call]) -> dict[str, str]:
         done, late = await asyncio.wait(calls, timeout=upstream.resolve_budget_seconds)
         real = {link: url for call in done for link, url in call.result().items()}
-        if late or real:
-            health.resolve_misses = health.resolve_misses + 1 if late else 0
-        if health.resolve_misses >= MISSES_TO_SKIP:
-            health.resolve_misses = 0
+        if late:
+            # Many searches can wait on one slow call, and that is still one miss.
+            health.resolve_misses.add(min(call.get_name() for call in late))
+        elif real:
+            health.resolve_misses.clear()
+        if len(health.resolve_misses) >= MISSES_TO_SKIP:
+            health.resolve_misses.clear()
             health.resolve_skipped_until = time.monotonic() + SKIP_SECONDS
             log.warning(
                 "upstream %s: /resolve keeps missing its budget, so for %d s searches will not "

@@ -12,8 +12,9 @@ from gateway.endpoints import RESOLVE, SCRAPE, Json
 from gateway.errors import GatewayError
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
-from gateway.upstream.health import Health, HealthBoard
+from gateway.upstream.health import HealthBoard
 from gateway.upstream.model import Errand, Upstream, origin_of
+from gateway.upstream.pacing import Pacer
 from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
 from gateway.upstream.transport import Transport, content
@@ -29,6 +30,7 @@ class Sender:
     def __init__(self, board: HealthBoard) -> None:
         self._board = board
         self._transport = Transport()
+        self._unpaced = Pacer()
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -39,11 +41,13 @@ class Sender:
         """The upstream's body, and the replies read from it."""
         health = self._board.of(upstream)
         key = errand.caller_key if upstream.forwards_key else upstream.key
+        # /resolve has a rate limit of its own, and is slow enough to starve searches of turns.
+        pacer = self._unpaced if exchange.endpoint is RESOLVE else health.pacer
         request = _request(upstream, exchange, key, errand.via)
 
         async def attempt() -> tuple[bytes, list[Json]]:
             try:
-                response = await self._call(upstream, health, request, errand)
+                response = await self._call(upstream, pacer, request, errand)
                 result = _read(upstream, exchange, response, key)
             except UpstreamError as error:
                 health.attempts[error.code] += 1
@@ -65,13 +69,13 @@ class Sender:
         return result
 
     async def _call(
-        self, upstream: Upstream, health: Health, request: httpx.Request, errand: Errand
+        self, upstream: Upstream, pacer: Pacer, request: httpx.Request, errand: Errand
     ) -> httpx.Response:
         record = errand.record
         if time.monotonic() >= errand.deadline:
             raise GatewayError(504, "upstream_timeout", "the request's deadline has passed")
-        if not health.pacer.try_acquire():
-            await health.pacer.acquire(record.client, errand.deadline)
+        if not pacer.try_acquire():
+            await pacer.acquire(record.client, errand.deadline)
         record.attempts += 1
         if log.isEnabledFor(logging.DEBUG):
             origin = origin_of(str(request.url))
@@ -88,7 +92,7 @@ class Sender:
             billable = not isinstance(error, httpx.ConnectError)
             raise failures.from_transport(upstream, error) from None
         finally:
-            health.pacer.release()
+            pacer.release()
             record.billable |= billable
             record.upstream_seconds += time.monotonic() - started
 
