@@ -103,6 +103,9 @@ def host_of_authority(authority: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _parse_authority(authority: str) -> str | None:
+    # Invisible characters, and ones too new for Python to know, are where IDNA tables differ.
+    if not authority.isprintable():
+        return None
     try:
         host = ada_url.URL(f"http://{authority}/").hostname.removesuffix(".")
     except ValueError:

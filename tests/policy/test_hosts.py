@@ -68,6 +68,7 @@ def test_a_bad_entry_is_refused_with_its_cause(entry, cause):
         *("https://a.org/\\x", "https://a.org/\n", "https://a.\torg/", " https://a.org/"),
         *("https://%61.org/", "https://a_b.org/", "https://a＿b.org/", "https://a.org../"),
         *("https://a..org/", "https:///a.org", "httpſ://a.org", f"https://{'a.' * 200}org/"),
+        *("https://a\u00ad.org/", "https://\U0001ffff.org/"),
         *(None, 5, ["https://a.org/"], {}),
     ],
 )
@@ -107,3 +108,8 @@ def test_inward_addresses_are_known_in_any_spelling(link, inward):
 )
 def test_a_breadcrumb_names_a_host_only_at_its_start(text, host):
     assert breadcrumb_host(text) == host
+
+
+@pytest.mark.skipif("\U00016121".isprintable(), reason="this Python knows Unicode 16")
+def test_a_host_too_new_for_parsers_to_agree_on_is_malformed():
+    assert host_of("https://\U00016121\ufd41") is None
