@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -103,14 +104,24 @@ def host_of_authority(authority: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _parse_authority(authority: str) -> str | None:
-    # Invisible characters, and ones too new for Python to know, are where IDNA tables differ.
-    if not authority.isprintable():
-        return None
     try:
+        if not authority.isascii():
+            _check_international(authority.partition(":")[0])
         host = ada_url.URL(f"http://{authority}/").hostname.removesuffix(".")
     except ValueError:
         return None
     return host if len(host) <= _MAX_NAME and _HOST.fullmatch(host) else None
+
+
+def _check_international(name: str) -> None:
+    """Raise ValueError for what parsers disagree about: unseen or new characters, and direction."""
+    labels = _map(name).removesuffix(".").split(".")
+    if not name.isprintable() or not all(labels) or any(x.startswith("xn--") for x in labels):
+        raise ValueError(name)
+    right_to_left = any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in "".join(labels))
+    for label in labels:
+        idna.check_initial_combiner(label)
+        idna.check_bidi(label, check_ltr=right_to_left)
 
 
 def suffixes(host: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ from gateway.policy.hosts import breadcrumb_host, host_of, normalize_domain, poi
         ("Example.ORG.", "example.org"),
         ("bücher.de", "xn--bcher-kva.de"),
         ("XN--BCHER-KVA.de", "xn--bcher-kva.de"),
+        ("مثال.example", "xn--mgbh0fb.example"),
         ("faß.de", "xn--fa-hia.de"),
         ("ｅｘａｍｐｌｅ。org", "example.org"),
         ("r3---x.example.org", "r3---x.example.org"),
@@ -69,6 +70,7 @@ def test_a_bad_entry_is_refused_with_its_cause(entry, cause):
         *("https://%61.org/", "https://a_b.org/", "https://a＿b.org/", "https://a.org../"),
         *("https://a..org/", "https:///a.org", "httpſ://a.org", f"https://{'a.' * 200}org/"),
         *("https://a\u00ad.org/", "https://\U0001ffff.org/"),
+        *("https://\U00016121\ufd41", "https://7ooo\u0883\u317d", "https://1a.\u05d0\u05d1/"),
         *(None, 5, ["https://a.org/"], {}),
     ],
 )
@@ -108,8 +110,3 @@ def test_inward_addresses_are_known_in_any_spelling(link, inward):
 )
 def test_a_breadcrumb_names_a_host_only_at_its_start(text, host):
     assert breadcrumb_host(text) == host
-
-
-@pytest.mark.skipif("\U00016121".isprintable(), reason="this Python knows Unicode 16")
-def test_a_host_too_new_for_parsers_to_agree_on_is_malformed():
-    assert host_of("https://\U00016121\ufd41") is None
