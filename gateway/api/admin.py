@@ -1,7 +1,6 @@
 """The admin listener: metrics and the console. Everything on it is read-only."""
 
 import base64
-import binascii
 import hmac
 
 from starlette.applications import Starlette
@@ -68,7 +67,7 @@ def _admin_key(wire: Wire) -> str:
         return access.presented_key(wire)
     try:
         return base64.b64decode(credentials).decode("latin-1").partition(":")[2]
-    except (binascii.Error, ValueError):
+    except ValueError:
         return ""
 
 

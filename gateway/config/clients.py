@@ -6,7 +6,7 @@ from gateway.config.document import Document
 from gateway.config.files import Files
 from gateway.config.keys import Config, read_digest
 from gateway.config.policies import Policies
-from gateway.config.schema import ClientTable, GatewayFile, ServerTable, is_loopback
+from gateway.config.schema import ClientTable, GatewayFile, ServerTable, any_public
 from gateway.config.snapshot import Client, Snapshot
 from gateway.state.quota import Quota
 
@@ -51,8 +51,7 @@ def load_anonymous(
                 "or set server.allow_anonymous = true",
             )
         for key in ("listen", "tls_listen"):
-            addresses = filter(None, (getattr(running, key), getattr(file.server, key)))
-            if not all(is_loopback(address.host) for address in addresses):
+            if any_public(getattr(running, key), getattr(file.server, key)):
                 config.fault(
                     f"server.{key}",
                     "is open beyond this machine, but there are no [clients]; add one with "

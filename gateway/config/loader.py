@@ -10,7 +10,7 @@ from gateway.config.files import Files, Unreadable, shown
 from gateway.config.keys import Config, read_digest
 from gateway.config.lists import ListStore
 from gateway.config.policies import Policies, load_policies
-from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, is_loopback
+from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, any_public
 from gateway.config.snapshot import Snapshot
 from gateway.config.upstreams import load_routes, load_upstreams, require_extra
 from gateway.endpoints import Endpoint
@@ -127,8 +127,7 @@ def _admin_digest(config: Config, running: ServerTable) -> bytes | None:
     }
     if any(sources.values()):
         return read_digest(config, "server", sources)
-    addresses = filter(None, (running.admin_listen, config.value.server.admin_listen))
-    if not all(is_loopback(address.host) for address in addresses):
+    if any_public(running.admin_listen, config.value.server.admin_listen):
         problem = f"is open beyond this machine, so it needs a key; set {' or '.join(sources)}"
         config.fault("server.admin_listen", problem)
     return None

@@ -37,6 +37,10 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def any_public(*addresses: Address | None) -> bool:
+    return any(address and not is_loopback(address.host) for address in addresses)
+
+
 def _matching(pattern: str, problem: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):

@@ -16,6 +16,9 @@ from gateway.upstream.retry_after import parse_retry_after
 _MAX_QUOTE = 200
 _ADDRESS = re.compile(r"\S*(?://|\w\.\w)\S*")
 
+_Hint = tuple[float | None, str | None]
+"""Seconds to wait, and the Retry-After for the caller."""
+
 
 class Blame(Enum):
     CALLER = auto()
@@ -87,7 +90,7 @@ def from_reply(
             message = f"{name} refused the request{_quote(data, key)}"
             return kind(400, "upstream_rejected", message, Blame.CALLER)
         case Problem.RATE:
-            hint, retry_after = _hint(upstream, response)
+            hint, retry_after = _rate_hint(upstream, response)
             return UpstreamError(
                 429,
                 "upstream_rate_limited",
@@ -105,19 +108,21 @@ def from_reply(
         message += "; redirects are never followed"
     if status not in (502, 503, 504):
         return UpstreamError(502, "upstream_error", message)
-    retry_after = response.headers.get("retry-after")
-    hint = parse_retry_after(retry_after or "", time.time())
+    hint, retry_after = _retry_after(response)
     return UpstreamError(
         status, "upstream_error", message, retryable=True, hint=hint, retry_after=retry_after
     )
 
 
-def _hint(upstream: Upstream, response: httpx.Response) -> tuple[float | None, str | None]:
-    """Seconds to wait, and the Retry-After for the caller."""
-    now = time.time()
-    if (retry_after := response.headers.get("retry-after")) is not None:
-        return parse_retry_after(retry_after, now), retry_after
-    seconds = upstream.provider.reset_in(response.headers, now)
+def _retry_after(response: httpx.Response) -> _Hint:
+    value = response.headers.get("retry-after")
+    return parse_retry_after(value or "", time.time()), value
+
+
+def _rate_hint(upstream: Upstream, response: httpx.Response) -> _Hint:
+    if "retry-after" in response.headers:
+        return _retry_after(response)
+    seconds = upstream.provider.reset_in(response.headers, time.time())
     if seconds is None or not math.isfinite(seconds):
         return None, None
     return seconds, str(math.ceil(seconds))
