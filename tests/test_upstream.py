@@ -173,3 +173,10 @@ async def test_a_full_gateway_sheds_and_recovers(start, upstream, gate):
     gate.set()
     assert await held == [200] * 3
     assert await gateway.links() == [OK]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_a_key_echoed_in_retry_after_is_not_passed_on(gateway, upstream, status):
+    upstream.answers(Answer({}, status, {"retry-after": f"blocked {KEY}"}))
+    response = await gateway.search()
+    assert (response.status_code, "retry-after" in response.headers) == (status, False)

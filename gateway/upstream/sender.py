@@ -129,6 +129,9 @@ def _read(
     body = content(response)
     if key and len(key) >= _MIN_SCRUBBED_KEY:
         body = body.replace(key.encode(), b"[key]")
+        # The one header that reaches the caller verbatim.
+        if response.status_code >= 300 and key in response.headers.get("retry-after", ""):
+            del response.headers["retry-after"]
     try:
         data: Any = orjson.loads(body)
     except orjson.JSONDecodeError:
