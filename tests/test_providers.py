@@ -9,12 +9,14 @@ from ddgs.exceptions import DDGSException, RatelimitException, TimeoutException
 
 from gateway.upstream import providers
 from gateway.upstream.translate import adapter
+from gateway.upstream.translate.text import plain_text
 from tests.support import toml
 from tests.support.gateway import DENY, KEY, upstream_table
 from tests.support.providers import FULL, POLICY, STEERED, TODAY, WIRES
 from tests.support.upstream import Answer
 
 OK, BAD = "https://ok.example/a", "https://bad.ok.example/a"
+MODELS = ("claude", "openai", "muse")
 every_provider = pytest.mark.parametrize("name", WIRES)
 
 
@@ -80,6 +82,7 @@ async def test_empty_missing_and_failing_replies(using, upstream, name, caplog):
     assert name == "serper" or "null" not in (await gateway.search()).text
 
     echo = {"message": f"{KEY} secret", "error": {"message": f"{KEY} secret"}}
+    failed = "upstream_bad_reply" if name == "serper" else "upstream_error"
     for answer, status, code in [
         (wire.bad_key, 502, "upstream_auth"),
         (Answer(echo, 403), 502, "upstream_auth"),
@@ -88,8 +91,10 @@ async def test_empty_missing_and_failing_replies(using, upstream, name, caplog):
         (Answer(echo, 500), 502, "upstream_error"),
         (Answer(echo, 503), 503, "upstream_error"),
         (Answer(echo, 400), 400, "upstream_rejected"),
-        (wire.flagged, 502, "upstream_bad_reply" if name == "serper" else "upstream_error"),
-        (["not", "an", "object"], 502, "upstream_bad_reply"),
+        (wire.flagged, 502, failed),
+        ({"success": False}, 502, failed),
+        ({"message": "secret"}, 502, failed),
+        (["not", "an", "object"], 502, failed if name in MODELS else "upstream_bad_reply"),
     ]:
         upstream.answers(answer)
         response = await gateway.search()
@@ -173,6 +178,10 @@ MAPPINGS = [
     ("perplexity", {"tbs": RANGE}, {"search_before_date_filter": "3/4/2026"}, None),
     ("tavily", {"tbs": "cdr:1,cd_min:2/30/2026"}, {"start_date": None}, ["tbs"]),
     ("tavily", {"tbs": "qdr:m,sbd:1"}, {"time_range": "month"}, ["tbs"]),
+    ("tavily", {"tbs": "cdr:1,cd_min:1/2/2026,cd_max:1/2/2026"}, {"end_date": "2026-01-03"}, None),
+    ("serpapi", {"hl": "zh-TW"}, {"hl": "zh-tw"}, None),
+    ("searxng", {"hl": "pt-BR", "gl": "us"}, {"language": "pt-br"}, ["gl"]),
+    ("searxng", {"q": "a != < 5 ::c !!:de"}, {"q": "(a != < 5 ::c de) -site:bad.example"}, None),
     ("parallel", {"tbs": RANGE}, {"advanced_settings": {
         "max_results": 10, "source_policy": {"exclude_domains": ["bad.example"]}}}, ["tbs"]),
 ]
@@ -216,6 +225,10 @@ async def test_braves_reset_header_becomes_a_retry_after(using, upstream):
         ("(fox) (site:ok.example OR site:other.example)", "(fox)", ["ok.example"], 2),
         ("fox site:other.example", "fox", ["ok.example"], 0),
         ("fox -site:www.ok.example", "fox", ["ok.example"], 1),
+        ("fox NOT site:www.ok.example", "fox", ["ok.example"], 1),
+        ("fox -site:ok.example/b", "fox", ["ok.example"], 2),
+        ("fox -site:ok.example/a", "fox", ["ok.example"], 1),
+        ("site:ok.example/A/ fox", "A fox", ["ok.example"], 1),
         ('"a site:x.example" onsite:y.example', '"a site:x.example" onsite:y.example', None, 2),
     ],
 )
@@ -250,6 +263,61 @@ async def test_a_query_that_a_provider_would_cut_is_refused(using, upstream):
     gateway = await using("staan")
     assert (await gateway.search("x" * 400)).status_code == 200
     assert (await gateway.search("x" * 401)).json()["code"] == "query_too_long"
+
+
+async def test_words_are_counted_whatever_separates_them(using):
+    response = await (await using("brave")).search("a\n" * 51)
+    assert response.json()["code"] == "query_too_long"
+
+
+SPEND_CAP = {"error": {"message": "You have reached your specified API usage limits."}}
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "code"),
+    [
+        ("claude", Answer(SPEND_CAP, 400), "upstream_credits"),
+        ("claude", {"content": [{"type": "text"}], "stop_reason": "refusal"}, "upstream_error"),
+        ("openai", {"status": "completed", "output": [{"type": "message"}]}, "upstream_error"),
+        ("zai", {"code": 401, "msg": "token expired", "success": False}, "upstream_auth"),
+        ("tavily", {"results": [{"title": "T", "renamed": OK}]}, "upstream_bad_reply"),
+    ],
+)
+async def test_a_failure_in_disguise_is_a_502(using, upstream, name, answer, code):
+    gateway = await using(name)
+    upstream.answers(answer)
+    response = await gateway.search()
+    assert (response.status_code, response.json()["code"]) == (502, code)
+
+
+@pytest.mark.parametrize(
+    "counter",
+    [
+        "https://r.search.yahoo.com/_ylt=A/RV=2/RU=https%3a%2f%2f{}%2fa/RK=2/RS=x",
+        "https://duckduckgo.com/l/?uddg=https%3A%2F%2F{}%2Fa&rut=1",
+        "http://www.bing.com/news/apiclick.aspx?ref=x&url=https%3a%2f%2f{}%2fa&c=1",
+    ],
+)
+async def test_another_engines_click_counter_hides_no_source(using, counter):
+    unreadable = "https://www.bing.com/ck/a?u=a1aHR0cHM6Ly9iYWQuZXhhbXBsZS8"
+    hits = (counter.format("bad.example"), unreadable, counter.format("ok.example"))
+    assert await (await using("searxng", *hits)).links() == [OK]
+
+
+@pytest.mark.parametrize(
+    ("given", "plain"),
+    [
+        ("<p>one<br>two</p> <img src='x'><B>3</b> &lt;4&#62;", "one two 3 <4>"),
+        ("## A **bold** [link](https://a.example/) ![alt](/i.png)", "A bold link alt"),
+        ("2**10 and 3**2, f(*args, **kwargs) or g(**kw)", None),
+        ("handlers[name](event)", None),
+        ("if a<b and c>d", None),
+        ("<table>: The Table element", None),
+        ("?x=1&copy=2&region=us", None),
+    ],
+)
+def test_markup_goes_and_text_that_only_looks_like_it_stays(given, plain):
+    assert plain_text(given) == (plain or given)
 
 
 async def test_a_batch_is_one_call_per_search_in_order(using, upstream):

@@ -185,18 +185,19 @@ WIRES = {
          "messages": [{"role": "user", "content": PROMPT}],
          "tools": [{"type": "web_search_20250305", "name": "web_search", "max_uses": 1,
                     "allowed_domains": OK, "user_location": PLACE}]}, "hl tbs",
-        claude,
+        claude, empty=claude([]),
         no_credit=Answer({"error": {"message": "Your credit balance is too low"}}, 400),
         flagged={"content": [{"type": "web_search_tool_result", "content": {"error_code": "x"}}]},
     ),
     "openai": Wire(
         "POST /v1/responses", "Bearer",
         responses_request("gpt-5.6", filters={"allowed_domains": OK}), "hl tbs", responses,
-        no_credit=code("insufficient_quota", 429), flagged={"status": "incomplete", "output": []},
+        empty=responses([]), no_credit=code("insufficient_quota", 429),
+        flagged={"status": "incomplete", "output": []},
     ),
     "muse": Wire(
         "POST /v1/responses", "Bearer", responses_request("muse-spark-1.3"), "hl tbs", responses,
-        flagged={"status": "failed"},
+        empty=responses([]), flagged={"status": "failed"},
     ),
 }
 # fmt: on

@@ -10,6 +10,7 @@ from gateway.upstream.providers.base import Auth, Problem
 from gateway.upstream.retry_after import whole_seconds
 from gateway.upstream.translate import (
     GOOGLE_LANGUAGES,
+    MAIN_MARKETS,
     Adapter,
     Dates,
     DomainLists,
@@ -26,10 +27,7 @@ from gateway.upstream.translate import (
 
 _IMAGES = Supports(
     max_count=200,
-    country=listed_country(
-        "AR AU AT BE BR CA CL DK FI FR DE HK IN ID IT JP KR MY MX NL NZ NO CN PL PT PH RU SA ZA "
-        "ES SE CH TW TR GB US"
-    ),
+    country=listed_country(MAIN_MARKETS),
     language=listed_language(
         "ar eu bn bg ca zh-hans zh-hant hr cs da nl en en-gb et fi fr gl de gu he hi hu is it jp "
         "kn ko lv lt ms ml mr nb pl pt-br pt-pt pa ro ru sr sk sl es sv ta te th tr uk vi",

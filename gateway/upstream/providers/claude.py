@@ -26,7 +26,7 @@ def build(search: Search) -> Outbound:
         "max_uses": 1,
         "allowed_domains": search.include,
         "blocked_domains": search.exclude,
-        "user_location": search.country and {"type": "approximate", "country": search.country},
+        "user_location": search.user_location,
     }
     messages = [{"role": "user", "content": search.prompt}]
     return post(
@@ -53,14 +53,15 @@ def read(data: Any, search: Search) -> list[Json]:
 
 
 def quirks(status: int, body: Json) -> Diagnosis | Problem | None:
-    if status == 400 and "credit balance" in str(dig(body, "error.message")):
+    message = str(dig(body, "error.message"))
+    if status == 400 and ("credit balance" in message or "API usage limits" in message):
         return Problem.CREDITS
     if status >= 300 or _hits(body):
         return None
     codes = [dig(block, "content.error_code") for block in _searches(body)]
     if "too_many_requests" in codes:
         return Problem.RATE
-    if any(codes) or body.get("stop_reason") == "pause_turn":
+    if any(codes) or not codes or body.get("stop_reason") == "pause_turn":
         return Diagnosis(Problem.FAILED, "did not finish its search")
     return None
 

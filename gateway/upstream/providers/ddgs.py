@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -29,6 +30,8 @@ _ALL = Supports(
     periods="dwmy",
     operators=True,
 )
+# Its two image engines spell periods differently, and one of them raises on the other's.
+_IMAGES = replace(_ALL, periods="")
 
 
 def build(search: Search) -> Outbound:
@@ -94,7 +97,7 @@ PROVIDER = Adapter(
     key_env=None,
     transport=_Library(),
     extra="ddgs",
-    supports={"search": _ALL, "news": _ALL, "images": _ALL},
+    supports={"search": _ALL, "news": _ALL, "images": _IMAGES},
     build=build,
     read=read,
 )

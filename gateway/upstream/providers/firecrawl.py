@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.endpoints import Json
-from gateway.upstream.providers.base import Problem
 from gateway.upstream.translate import (
     Adapter,
     Dates,
@@ -64,10 +63,6 @@ def read(data: Any, search: Search) -> list[Json]:
     )
 
 
-def quirks(status: int, body: Json) -> Problem | None:
-    return Problem.FAILED if status < 300 and body.get("success") is False else None
-
-
 PROVIDER = Adapter(
     name="firecrawl",
     base_url="https://api.firecrawl.dev",
@@ -79,5 +74,4 @@ PROVIDER = Adapter(
     },
     build=build,
     read=read,
-    quirks=quirks,
 )

@@ -26,7 +26,7 @@ def build(search: Search) -> Outbound:
     tool = {
         "type": "web_search",
         "filters": {"allowed_domains": search.include},
-        "user_location": search.country and {"type": "approximate", "country": search.country},
+        "user_location": search.user_location,
     }
     return post(
         "/v1/responses",
@@ -58,8 +58,9 @@ def quirks(status: int, body: Json) -> Diagnosis | Problem | None:
         return Problem.CREDITS
     if status >= 300:
         return None
-    states = [item.get("status") for item in (body, *_output(body, "web_search_call"))]
-    unfinished = any(state not in (None, "completed") for state in states)
+    calls = _output(body, "web_search_call")
+    states = [item.get("status") for item in (body, *calls)]
+    unfinished = not calls or any(state not in (None, "completed") for state in states)
     if states[0] in ("failed", "cancelled") or (unfinished and not _hits(body)):
         return Diagnosis(Problem.FAILED, "did not finish its search")
     return None

@@ -12,25 +12,26 @@ from gateway.upstream.translate import (
     Supports,
     country_code,
     get,
-    language_code,
     objects,
+    regional_language,
     rows,
 )
 
 # `!g` picks an engine, `!!g` redirects to another site, `:de` and `<3` change settings.
-_COMMAND = re.compile(r"(?<!\S)[!:<?]+")
+_COMMAND = re.compile(r"(?<!\S)(?=!!|[!?:]\w|<\d)[!:<?]+")
 
 
 def country(gl: str, hl: str) -> str | None:
     """It has no country of its own, only a language's region."""
-    return country_code(gl, hl) if language_code(gl, hl) else None
+    language = regional_language(gl, hl)
+    return country_code(gl, hl) if language and "-" not in language else None
 
 
 _ALL = Supports(
     max_count=100,
     max_page=100,
     country=country,
-    language=language_code,
+    language=regional_language,
     periods="dwmy",
     operators=True,
 )

@@ -13,8 +13,8 @@ from gateway.upstream.translate import (
     country_code,
     dig,
     get,
-    language_code,
     objects,
+    regional_language,
     rows,
 )
 
@@ -24,7 +24,7 @@ _ENGINES = {
     "images": ("google_images_light", "images_results"),
 }
 _VERTICAL = Supports(
-    max_count=10, max_page=100, country=country_code, language=language_code, operators=True
+    max_count=10, max_page=100, country=country_code, language=regional_language, operators=True
 )
 
 

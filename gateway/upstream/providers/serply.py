@@ -11,8 +11,8 @@ from gateway.upstream.translate import (
     Supports,
     country_code,
     get,
-    language_code,
     objects,
+    regional_language,
     rows,
 )
 
@@ -20,7 +20,7 @@ _WEB = Supports(
     max_count=10,
     max_page=100,
     country=country_code,
-    language=language_code,
+    language=regional_language,
     periods="dwmy",
     operators=True,
 )

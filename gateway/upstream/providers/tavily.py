@@ -1,6 +1,7 @@
 """Tavily. Its images name no source page, so they cannot be judged and are not offered."""
 
 from dataclasses import replace
+from datetime import date, timedelta
 from typing import Any
 
 from gateway.endpoints import Json
@@ -45,6 +46,10 @@ def country(gl: str, hl: str) -> str | None:
 
 
 def build(search: Search) -> Outbound:
+    until = search.until
+    if until and until == search.since and until < date.max:
+        # It refuses a range that starts and ends on one day.
+        until += timedelta(days=1)
     return post(
         "/search",
         query=search.query,
@@ -54,7 +59,7 @@ def build(search: Search) -> Outbound:
         country=search.country,
         time_range=search.period_name,
         start_date=search.since,
-        end_date=search.until,
+        end_date=until,
         include_domains=search.include,
         exclude_domains=search.exclude,
     )

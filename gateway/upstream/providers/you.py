@@ -6,6 +6,7 @@ from gateway.endpoints import Json
 from gateway.upstream.providers.base import X_API_KEY
 from gateway.upstream.translate import (
     GOOGLE_LANGUAGES,
+    MAIN_MARKETS,
     Adapter,
     Dates,
     DomainLists,
@@ -22,10 +23,7 @@ from gateway.upstream.translate import (
 _ALL = Supports(
     max_count=100,
     max_page=10,
-    country=listed_country(
-        "AR AU AT BE BR CA CL DK FI FR DE HK IN ID IT JP KR MY MX NL NZ NO CN PL PT PH RU SA ZA "
-        "ES SE CH TW TR GB US"
-    ),
+    country=listed_country(MAIN_MARKETS),
     language=listed_language(
         "AR EU BN BG CA ZH-HANS ZH-HANT HR CS DA NL EN EN-GB ET FI FR GL DE EL GU HE HI HU IS IT "
         "JA KN KO LV LT MS ML MR NB PL PT-BR PT-PT PA RO RU SR SK SL ES SV TA TE TH TR UK VI",

@@ -15,7 +15,7 @@ from gateway.upstream.translate import (
     rows,
 )
 
-_NO_BALANCE = "1113"
+_CODES = {"401": Problem.AUTH, "1001": Problem.AUTH, "1113": Problem.CREDITS}
 
 
 def build(search: Search) -> Outbound:
@@ -38,7 +38,7 @@ def read(data: Any, search: Search) -> list[Json]:
 
 
 def quirks(status: int, body: Json) -> Problem | None:
-    return Problem.CREDITS if str(dig(body, "error.code")) == _NO_BALANCE else None
+    return _CODES.get(str(dig(body, "error.code") or body.get("code")))
 
 
 PROVIDER = Adapter(

@@ -4,6 +4,7 @@ from gateway.upstream.translate.adapter import Adapter, Outbound, get, post
 from gateway.upstream.translate.rows import dig, distinct, objects, rows
 from gateway.upstream.translate.search import (
     GOOGLE_LANGUAGES,
+    MAIN_MARKETS,
     Dates,
     DomainLists,
     Search,
@@ -13,10 +14,12 @@ from gateway.upstream.translate.search import (
     language_code,
     listed_country,
     listed_language,
+    regional_language,
 )
 
 __all__ = [
     "GOOGLE_LANGUAGES",
+    "MAIN_MARKETS",
     "Adapter",
     "Dates",
     "DomainLists",
@@ -33,5 +36,6 @@ __all__ = [
     "listed_language",
     "objects",
     "post",
+    "regional_language",
     "rows",
 ]

@@ -16,9 +16,12 @@ from gateway.upstream.providers.base import (
     Unsupported,
     json_body,
 )
-from gateway.upstream.translate.domains import Sites, steer
+from gateway.upstream.translate.domains import steer
 from gateway.upstream.translate.recency import apply_tbs
 from gateway.upstream.translate.search import Search, Supports
+from gateway.upstream.translate.sites import Sites
+
+_REMARKS = ("message", "msg", "detail", "errors")
 
 
 class Outbound(NamedTuple):
@@ -46,6 +49,14 @@ def _pruned(value: Any) -> Any:
     return {name: member for name, member in members if member or member is False}
 
 
+def _flags_failure(body: Json) -> bool:
+    if body.get("error") or body.get("success") is False:
+        return True
+    # A remark with nothing beside it that could hold rows, such as {"message": "Unauthorized"}.
+    others = (value for name, value in body.items() if name not in _REMARKS)
+    return any(map(body.get, _REMARKS)) and not any(isinstance(v, dict | list) for v in others)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Adapter(Provider):
     supports: Mapping[str, Supports]
@@ -58,7 +69,7 @@ class Adapter(Provider):
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         found = super().diagnose(status, data)
-        if found is None and isinstance(data, dict) and data.get("error"):
+        if found is None and isinstance(data, dict) and _flags_failure(data):
             found = Diagnosis(Problem.FAILED)
         if found and found.problem is Problem.FAILED and not found.note and status < 300:
             return Diagnosis(Problem.FAILED, "reported a failure inside its reply")
@@ -107,7 +118,7 @@ class Adapter(Provider):
         # Some providers would cut it short without a word.
         if len(query) > supports.max_query:
             limit = f"{supports.max_query} characters"
-        elif query.count(" ") >= supports.max_words:
+        elif not supports.takes_words(query):
             limit = f"{supports.max_words} words"
         else:
             return
@@ -118,7 +129,7 @@ class Adapter(Provider):
     ) -> list[Json]:
         assert endpoint.rows
         found = self.read(data, search)
-        if sites.include or sites.exclude:
+        if sites.wanted or sites.unwanted:
             found = [row for row in found if sites.admit(row["link"])]
         for position, row in enumerate(found, 1):
             row["position"] = position

@@ -1,57 +1,18 @@
 """Steering a provider toward allowed sources: by its own lists, else by operators, else not."""
 
-import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
-from gateway.policy.hosts import host_of, normalize_suffix, within
 from gateway.policy.query import MAX_QUERY, Steering, compose, intersect
 from gateway.upstream.translate.search import Supports
-
-# Quoted phrases are matched only so that a `site:` inside one is passed over.
-_SITE = re.compile(
-    r'"[^"]*"|(?<![^\s(])(?:OR )?(-?)site:(?:https?://)?([^\s()"/]+)[^\s()"]*(?: OR\b)?'
-)
-_EMPTY_GROUP = re.compile(r"\(\s*\)")
+from gateway.upstream.translate.sites import Sites
 
 
 class Steered(NamedTuple):
     query: str
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Sites:
-    """The caller's own `site:` operators, and the query without them."""
-
-    words: str
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, query: str) -> "Sites":
-        if "site:" not in query:
-            return cls(query)
-        found: dict[str, list[str]] = {"": [], "-": []}
-
-        def take(match: re.Match[str]) -> str:
-            with suppress(ValueError):
-                if match[2]:
-                    found[match[1]].append(normalize_suffix(match[2].lstrip("*.")))
-                    return ""
-            return match[0]
-
-        words = " ".join(_EMPTY_GROUP.sub("", _SITE.sub(take, query)).split())
-        return cls(words or " ".join(found[""]) or query, tuple(found[""]), tuple(found["-"]))
-
-    def admit(self, link: str) -> bool:
-        host = host_of(link) or ""
-        if any(within(host, domain) for domain in self.exclude):
-            return False
-        return not self.include or any(within(host, domain) for domain in self.include)
 
 
 def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> list[Steered]:
@@ -89,6 +50,6 @@ def _fits(domains: tuple[str, ...], limit: int) -> bool:
 def _with_operators(query: str, steering: Steering, supports: Supports) -> list[str]:
     with suppress(GatewayError):
         queries = compose(query, steering, min(supports.max_query, MAX_QUERY))
-        if all(text.count(" ") < supports.max_words for text in queries):
+        if all(map(supports.takes_words, queries)):
             return queries
     return [query]

@@ -1,20 +1,22 @@
 """Reading a provider's rows into Serper's. Only named fields are copied, and only as text."""
 
-import html
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from gateway.endpoints import Json
 from gateway.upstream.providers.base import WrongShape
+from gateway.upstream.translate.text import plain_text
 
-MAX_TEXT = 1000
-
-# Named tags only, so that `vector<int>` in a snippet survives.
-_INLINE = "a|b|i|u|em|strong|mark|span|code|sub|sup|small|font|wbr"
-_BLOCK = "br|hr|p|div|pre|ul|ol|li|h[1-6]|table|tr|td|th|img|script|style|iframe|svg"
-_TAG = re.compile(rf"</?(?:{_INLINE}|({_BLOCK}))(?:[\s/][^<>]*)?>", re.IGNORECASE)
-_MARKDOWN = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)|\*\*|^#{1,6} ", re.MULTILINE)
-_URLS = frozenset({"link", "imageUrl", "thumbnailUrl"})
+# Providers that scrape other engines pass some of their click counters on, which hide the source.
+_CLICK_COUNTER = re.compile(
+    r"https?://(?:r\.search\.yahoo\.com/|(?:\w+\.)?duckduckgo\.com/(?:l/|y\.js)"
+    r"|(?:\w+\.)?bing\.com/(?:ck/|aclick|news/apiclick))",
+    re.IGNORECASE,
+)
+_CLICK_TARGET = re.compile(r"/RU=(http.*?)/R[KS]=|[?&](?:uddg|url)=(http[^&]*)")
+_MAX_COUNTER = 4096
+_URLS = frozenset({"imageUrl", "thumbnailUrl"})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})
 
 
@@ -50,6 +52,8 @@ def rows(entries: list[Json], **fields: str) -> list[Json]:
         if "link" in row:
             row.setdefault("title", "")
             found.append(row)
+    if entries and not found:
+        raise WrongShape("has rows, but none that names its source")
     return found
 
 
@@ -68,17 +72,12 @@ def _convert(name: str, value: Any) -> Any:
         value = " … ".join(part for part in value if isinstance(part, str))
     if type(value) is not str:
         return None
+    if name == "link":
+        return _behind_counter(value) if _CLICK_COUNTER.match(value) else value
     return value if name in _URLS else plain_text(value)
 
 
-def plain_text(text: str) -> str:
-    text = text[: 4 * MAX_TEXT]
-    if "<" in text:
-        text = _TAG.sub(lambda tag: " " if tag[1] else "", text)
-    if "](" in text or "**" in text or "# " in text:
-        text = _MARKDOWN.sub(r"\1", text)
-    if "&" in text:
-        text = html.unescape(text)
-    if "\n" in text or "  " in text:
-        text = " ".join(text.split())
-    return text.strip()[:MAX_TEXT]
+def _behind_counter(link: str) -> str | None:
+    match = _CLICK_TARGET.search(link[:_MAX_COUNTER])
+    target = unquote(match[1] or match[2]) if match else None
+    return None if target is None or _CLICK_COUNTER.match(target) else target

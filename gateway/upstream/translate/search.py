@@ -12,6 +12,12 @@ Locale = Callable[[str, str], str | None]
 GOOGLE_LANGUAGES = {"zh": "zh-hans", "zh-tw": "zh-hant", "pt": "pt-br", "no": "nb", "iw": "he"}
 """Google's codes, and the BCP 47 tags that other providers use for them."""
 
+MAIN_MARKETS = (
+    "AR AU AT BE BR CA CL DK FI FR DE HK IN ID IT JP KR MY MX NL NZ NO CN PL PT PH RU SA ZA "
+    "ES SE CH TW TR GB US"
+)
+
+_REGIONAL = frozenset({"zh-cn", "zh-tw", "pt-br", "pt-pt"})
 _PERIOD_NAMES = {"h": "hour", "d": "day", "w": "week", "m": "month", "y": "year"}
 
 
@@ -45,6 +51,9 @@ class Supports:
     operators: bool = False
     max_query: int = 2000
     max_words: int = 2000
+
+    def takes_words(self, query: str) -> bool:
+        return len(query.split()) <= self.max_words
 
 
 @dataclass(slots=True)
@@ -80,6 +89,11 @@ class Search:
         return f"Search the web once for the query below, and cite each result.\n\n{self.query}"
 
     @property
+    def user_location(self) -> dict[str, str] | None:
+        """The country as a model's search tool takes it."""
+        return {"type": "approximate", "country": self.country} if self.country else None
+
+    @property
     def period_name(self) -> str | None:
         return _PERIOD_NAMES.get(self.period or "")
 
@@ -96,6 +110,11 @@ def country_code(gl: str, hl: str) -> str | None:
 def language_code(gl: str, hl: str) -> str | None:
     """Any ISO code, in lower case and without its region."""
     return match[1] if (match := re.fullmatch(r"([a-z]{2})(?:-\w+)?", hl)) else None
+
+
+def regional_language(gl: str, hl: str) -> str | None:
+    """As `language_code`, but with the region where that changes how it is written."""
+    return hl if hl in _REGIONAL else language_code(gl, hl)
 
 
 def listed_country(codes: str) -> Locale:
