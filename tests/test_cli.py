@@ -134,6 +134,24 @@ async def test_explain_gives_the_rule_with_its_file_and_line(cli, site):
     assert (status, "one of: default" in output) == (1, True)
 
 
+async def test_explain_reads_a_bare_address_and_sends_nothing_to_a_closed_endpoint(cli, site):
+    site.write(site.policy, 'allow_all = true\nendpoints = ["search"]')
+    config = ("--config", site.config)
+    output = (await cli("explain", "a.example/?next=https://b.example", *config))[1]
+    assert output.split()[:2] == ["allowed", "https://a.example/?next=https://b.example"]
+    status, output = await cli("explain", "--query", "hi", "--endpoint", "news", *config)
+    assert (status, "does not allow /news" in output) == (1, True)
+
+
+async def test_check_calls_no_live_rule_dead(cli, site):
+    site.write("policies/deny.txt", "*://a.example/*\nb.example\n@@||docs.b.example^")
+    site.write(site.policy, 'mode = "report"\ninclude_domains = ["c.example"]')
+    rules = 'include_domains = ["a.example", "b.example"]\nexclude_lists = ["deny.txt"]'
+    site.write("policies/child.toml", f'extends = "default"\n{rules}')
+    status, output = await cli("check", "--config", site.config)
+    assert (status, "dead" in output) == (0, False)
+
+
 async def test_check_counts_list_lines_and_warns_of_dead_rules_and_wide_sets(cli, site):
     site.write("policies/wide.txt", "\n".join([*(f"s{n}.example" for n in range(80)), "/x/", "y"]))
     site.write("policies/wide.toml", 'include_lists = ["wide.txt"]')

@@ -57,6 +57,13 @@ def test_a_config_or_policy_example_loads(starter, example):
     assert main(["check"]) == 0
 
 
+def test_the_readmes_edit_of_the_starter_policy_takes_effect(starter, capsys):
+    policy = Path("policies/default.toml")
+    policy.write_text(re.sub(r"exclude_domains = .*\n", blocks("toml")[0], policy.read_text()))
+    assert main(["check"]) == main(["explain", "medium.com"]) == 0
+    assert "denied by medium.com" in capsys.readouterr().out
+
+
 def test_the_starter_config_loads_with_its_comments_taken_up(starter):
     text = re.sub(r"^# (?=\[|\w+ = )", "", starter.read_text(), flags=re.MULTILINE)
     starter.write_text(text.replace('"..."', f'"{"0" * 64}"'))

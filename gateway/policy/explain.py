@@ -1,5 +1,6 @@
 """A verdict spelt out for an operator, on the command line or in the console."""
 
+import re
 from dataclasses import asdict
 
 from gateway.endpoints import Endpoint, Json
@@ -9,7 +10,7 @@ from gateway.policy.policy import Policy, Terms
 
 def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
     # People paste bare domains.
-    link = url.strip() if "://" in url else f"https://{url.strip()}"
+    link = url.strip() if re.match(r"[^/?#]*://", url) else f"https://{url.strip()}"
     verdict = _verdict(policy.terms[endpoint], endpoint, link)
     outcome = "allowed" if verdict.allowed else "refused"
     if verdict.allowed and endpoint in policy.reported:

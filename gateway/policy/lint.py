@@ -39,11 +39,11 @@ def _dead_rules(policy: Policy, own: Layer) -> Iterator[str]:
 
 
 def _never_admits(policy: Policy, rules: RuleSet) -> Iterator[str]:
+    parents = [layer for layer in policy.layers[:-1] if layer.enforced]
     for rule in _rules(rules):
-        denial = policy.judge.denial(rule.text)
-        if denial and policy.judge.host(rule.text):
-            yield f"{rule}: {denial.reason}"
-        elif outside := _outside(policy.layers[:-1], rule.text):
+        if denial := _denied_whole([*parents, policy.layers[-1]], rule.text):
+            yield f"{rule}: denied by {denial}"
+        elif outside := _outside(parents, rule.text):
             yield f"{rule}: not in the allow set of {outside}"
         elif wider := _wider(rules, rule.text):
             yield f"{rule}: {wider} covers it already"
@@ -70,6 +70,20 @@ def _rules(rules: RuleSet) -> list[Rule]:
     return [Rule(domain, rules.file, line) for line, domain in sorted(rules.domains)]
 
 
+def _denied_whole(layers: Sequence[Layer], domain: str) -> Rule | None:
+    """A rule that denies this domain with every page and subdomain."""
+    for rules in (rules for layer in layers for rules in layer.deny):
+        if rule := rules.domain_rule(domain):
+            lifted = rules.exceptions.hosts() if rules.exceptions else ()
+            if not any(_overlap(domain, host) for host in lifted):
+                return rule
+    return None
+
+
+def _overlap(first: str, second: str) -> bool:
+    return within(first, second) or within(second, first)
+
+
 def _wider(rules: RuleSet, domain: str) -> Rule | None:
     return rules.match(domain.partition(".")[2], (), refusing=False) if not rules.patterns else None
 
@@ -78,7 +92,7 @@ def _outside(layers: Sequence[Layer], domain: str) -> str | None:
     """The first layer whose allow set has nothing at, above or below this domain."""
     for layer in layers:
         hosts = layer.allowed_hosts()
-        if hosts and not any(within(domain, host) or within(host, domain) for host in hosts):
+        if hosts and not any(_overlap(domain, host) for host in hosts):
             return layer.name
     return None
 

@@ -4,12 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from urllib.parse import unquote
 
 from gateway.policy.hosts import normalize_suffix
-from gateway.policy.rules import Pattern, RuleSet
+from gateway.policy.rules import HOME_PAGE, Pattern, RuleSet
 
 MAX_LINE = 4096
 MAX_PATTERNS = 100_000
@@ -29,8 +30,12 @@ _HOSTS_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]*:[0-9a-f:]+(?:%\w
 _ADBLOCK = re.compile(r"\|\|([^/^$|]+)([^$]*)(?:\$(.*))?")
 _MATCH_PATTERN = re.compile(r"(?:\*|https?)://(\*\.)?([^/]+)(/.*)?")
 _PLAIN = re.compile(r"(?:https?://)?(?:\*?\.)?([^/]+)(/.*)?")
+# A comma or semicolon inside a path is part of it, as in /wiki/Washington,_D.C.
+_FIELD = re.compile(r"(?:https?://)?[^\s,;/]+(?:/(?:[^\s,;]|[,;]++(?!\s|\Z|https?://))*)?")
+_BARE_NAME = re.compile(r"[\w.-]+\.[^\W\d][\w-]+\.?")
 _WHOLE_PAGE_OPTIONS = {"doc", "document", "all", "important"}
-_DELIMITERS = ",;\t|"
+# A header of one column gets the first, which no URL holds.
+_DELIMITERS = "\t,;|"
 _DOMAIN_COLUMNS = (
     re.compile(r"(?:root[ _-]?)?(?:domain|host)s?(?:[ _-]?names?)?|fqdn"),
     re.compile(r"(?:web)?site|url"),
@@ -43,7 +48,7 @@ class ListError(ValueError):
 
 
 class _Skip(Exception):
-    """One line cannot be used. The argument is its kind."""
+    """A line, or one name in it, cannot be used. The argument is its kind."""
 
 
 @dataclass
@@ -51,6 +56,13 @@ class RuleList:
     rules: RuleSet
     skipped: Counter[str] = field(default_factory=Counter)
     patterns: int = 0
+
+    @contextmanager
+    def counting_skips(self) -> Iterator[None]:
+        try:
+            yield
+        except _Skip as skip:
+            self.skipped[str(skip)] += 1
 
 
 def parse_list(file: str, lines: Iterable[str]) -> RuleList:
@@ -61,10 +73,8 @@ def parse_list(file: str, lines: Iterable[str]) -> RuleList:
         if common := _COMMON_LINE.fullmatch(entry):
             add_domain(common[1] or common[2] or common[3], number)
         elif entry and not _COMMENT.match(entry):
-            try:
+            with parsed.counting_skips():
                 _add_line(parsed, entry, number)
-            except _Skip as skip:
-                parsed.skipped[str(skip)] += 1
     if not parsed.rules:
         raise ListError(
             "has no usable rule; write one domain per line, or give a CSV file a header "
@@ -128,37 +138,52 @@ def _add_line(parsed: RuleList, line: str, number: int) -> None:
         if rules.exceptions is None:
             rules.exceptions = RuleSet(rules.file)
         rules = rules.exceptions
-    for pattern in _patterns(line, number):
-        if pattern.subdomains and not pattern.path:
-            rules.domains.add(pattern.domain, number)
-            continue
-        parsed.patterns += 1
-        if parsed.patterns > MAX_PATTERNS:
-            raise ListError(f"has more than {MAX_PATTERNS:,} path or single-host rules; split it")
-        rules.patterns.setdefault(pattern.domain, []).append(pattern)
+    if pattern := _filter_rule(line, number):
+        _add(parsed, rules, pattern)
+        return
+    for name in _plain_names(line):
+        with parsed.counting_skips():
+            _add(parsed, rules, _plain(name, number))
 
 
-def _patterns(line: str, number: int) -> list[Pattern]:
+def _add(parsed: RuleList, rules: RuleSet, pattern: Pattern) -> None:
+    if pattern.subdomains and not pattern.path:
+        rules.domains.add(pattern.domain, pattern.line)
+        return
+    parsed.patterns += 1
+    if parsed.patterns > MAX_PATTERNS:
+        raise ListError(f"has more than {MAX_PATTERNS:,} path or single-host rules; split it")
+    rules.patterns.setdefault(pattern.domain, []).append(pattern)
+
+
+def _filter_rule(line: str, number: int) -> Pattern | None:
+    """An AdBlock or uBlacklist rule; None for a line in neither syntax."""
     if line.startswith(("/", "title/", "url/")):
         raise _Skip("regular expression")
     if _COSMETIC.search(line):
         raise _Skip("cosmetic rule")
+    if "#/" in line or "#!" in line:
+        raise _Skip("rule on a fragment")
     if line.startswith("||"):
-        return [_adblock(line, number)]
-    if match := _MATCH_PATTERN.fullmatch(line) if "*" in line else None:
-        if " " in line:
-            raise _Skip("conditional rule")
-        return [_pattern(match[2], match[3], number, subdomains=bool(match[1]))]
+        return _adblock(line, number)
+    if "*" not in line or not (match := _MATCH_PATTERN.fullmatch(line)):
+        return None
+    if " " in line:
+        raise _Skip("conditional rule")
+    pattern = _pattern(match[2], match[3], number, subdomains=bool(match[1]))
+    return replace(pattern, path=HOME_PAGE) if match[3] == "/" else pattern
 
-    first, *rest = re.split(r"\s*[,;]\s*|\s+", line.partition("#")[0])
+
+def _plain_names(line: str) -> list[str]:
+    """A hosts line's names, several names alike, or one name followed by notes."""
+    first, *rest = fields = _FIELD.findall(line.partition("#")[0]) or [""]
     if _HOSTS_ADDRESS.fullmatch(first) and rest:
-        return [_plain(name, number) for name in rest if name]
-    names = [name for name in (first, *rest) if name]
-    if all(_COMMON_LINE.fullmatch(name) for name in names[1:]):
-        return [_plain(name, number) for name in names]
-    if not re.match(r"[^\s,;]+ *[,;\t]", line):
+        return rest
+    if not rest or all(map(_BARE_NAME.fullmatch, fields)) or all("://" in f for f in fields):
+        return fields
+    if not re.match(r" *[,;\t]", line.removeprefix(first)):
         raise _Skip("not a rule")
-    return [_plain(first, number)]
+    return [first]
 
 
 def _adblock(line: str, number: int) -> Pattern:
@@ -167,6 +192,8 @@ def _adblock(line: str, number: int) -> Pattern:
     host, path, options = match.groups()
     if options and not _WHOLE_PAGE_OPTIONS.issuperset(options.split(",")):
         raise _Skip("conditional rule")
+    if path == "/|":
+        return replace(_pattern(host.removeprefix("*."), None, number), path=HOME_PAGE)
     path = re.sub(r"\A\^", "/", path)
     bounded = path.endswith(("^", "|"))
     path = path.rstrip("^|").replace("^", "/")

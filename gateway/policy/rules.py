@@ -12,6 +12,8 @@ import ada_url
 
 from gateway.policy.hosts import suffixes
 
+HOME_PAGE = "/"
+"""As a pattern's path: that page alone."""
 MAX_PATH = 8192
 """Path rules are not tried on longer paths: such a link counts as denied, and never as allowed."""
 
@@ -69,6 +71,8 @@ class Pattern:
     """The format says that `/ab` also covers `/abc`."""
 
     def covers(self, path: str, *, loosely: bool) -> bool:
+        if self.path == HOME_PAGE:
+            return path.partition("?")[0] == HOME_PAGE
         if not path.startswith(self._prefix):
             return False
         return bool((self._loose if loosely and self.open_ended else self._bounded).match(path))
@@ -127,12 +131,12 @@ class RuleSet:
         Doubt counts against the page: a rule that refuses needs any one reading of its path
         to fit, and a rule that admits needs them all.
         """
-        rule = self._domain_rule(host) or self._pattern_rule(host, paths, refusing)
+        rule = self.domain_rule(host) or self._pattern_rule(host, paths, refusing)
         if rule and self.exceptions and self.exceptions.match(host, paths, refusing=not refusing):
             return None
         return rule
 
-    def _domain_rule(self, host: str) -> Rule | None:
+    def domain_rule(self, host: str) -> Rule | None:
         for domain in suffixes(host):
             if (line := self.domains.line_of(domain)) is not None:
                 return Rule(domain, self.file, line)

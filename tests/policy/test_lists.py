@@ -23,6 +23,7 @@ def denied(lines, url):
         "[Adblock Plus 2.0]\n! title\n||a.example^\n||b.example^$doc",
         "*.a.example\nhttps://b.example/",
         "a.example, b.example",
+        "https://a.example/,https://b.example/",
         "a.example;spam\nb.example;spam",
         'Domain type,Domain name,Contact\nCity,a.example,c.example\n,,\n"A, B",B.example,',
         "Blocked sites, 2026\n\nNote;DOMAIN\nx;a.example\ny; b.example",
@@ -50,6 +51,7 @@ def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
         "||news.example^$third-party": "conditional rule",
         "@1*://*.news.example/*": "highlight rule",
         "news.example is down": "not a rule",
+        "https://app.example/#/docs": "rule on a fragment",
         "ne*ws.example": "invalid domain",
     }
     for line, kind in lines.items():
@@ -102,6 +104,27 @@ def test_an_allowed_path_cannot_be_climbed_out_of_or_extended(rule):
     assert judge.link("https://medium.example/@name/post").allowed
     for path in ("/", "/@name/../@x", "/@name/..%2F@x", "/@x%2F..%2F@name", "/@name-fake"):
         assert not judge.link(f"https://medium.example{path}").allowed
+
+
+@pytest.mark.parametrize("form", ["{}", "{}, spam", "url\n{}", 'id,url\n1,"{}"'])
+@pytest.mark.parametrize("path", ["/wiki/Washington,_D.C.", "/story/0,1234,5.html", "/a;b"])
+def test_a_separator_inside_a_path_is_part_of_it(form, path):
+    lines = form.format(f"https://a.example{path}").splitlines()
+    assert denied(lines, f"https://a.example{path}")
+    assert not denied(lines, f"https://a.example{re.split('[,;]', path)[0]}")
+
+
+@pytest.mark.parametrize("rule", ["||a.example/|", "*://*.a.example/"])
+def test_a_rule_for_the_home_page_is_not_widened_to_its_host(rule):
+    judge = policy(allow=[rule]).judge
+    paths = ("", "/?x=1", "/@anyone")
+    assert [judge.link(f"https://a.example{p}").allowed for p in paths] == [True, True, False]
+
+
+def test_each_name_on_a_line_stands_or_falls_alone():
+    parsed = parse_list("list", ["a.example, bücher.de", "0.0.0.0 ad_server.example c.example"])
+    assert sorted(parsed.rules.hosts()) == ["a.example", "c.example", "xn--bcher-kva.de"]
+    assert parsed.skipped == {"invalid domain": 1}
 
 
 def test_patterns_keep_their_formats_meaning():
