@@ -51,6 +51,7 @@ def peers(rig):
 
     targets["hypercorn and the transport alone"] = rig.bare().but(path="/relay")
     results = rig.compare({"direct": rig.direct, **targets}, connections=1, seconds=2)
+    assert not any(result["errors"] for result in results.values())
     added = {name: results[name]["median_ms"] - results["direct"]["median_ms"] for name in targets}
     for name, own in added.items():
         ratio = f"1/{added['LiteLLM'] / own:.1f} of LiteLLM's" if name != "LiteLLM" else ""
@@ -138,7 +139,8 @@ def _until_live(gateway, edit):
 
     before, started = version(), time.monotonic()
     edit()
-    while version() == before and time.monotonic() < started + 60:
+    while version() == before:
+        assert time.monotonic() < started + 60, "the edit never went live"
         time.sleep(0.02)
     return time.monotonic() - started
 
@@ -153,6 +155,7 @@ def providers(rig):
 
     alone = rig.serpgate(rig.site(rig.table("main", "serply", delay_ms=300)))
     results = rig.compare({"alone": alone, "fused": _fusion(rig, [100, 200, 300])}, 8, 2)
+    assert not any(result["errors"] for result in results.values())
     comparison = share(results["fused"], results["alone"], "the slowest's time", "median_ms")
     yield "Fusing 100, 200 and 300 ms", f"{results['fused']['median_ms']:.0f} ms", comparison
 
@@ -190,7 +193,7 @@ def doors(rig):
     redis.send_signal(signal.SIGSTOP)
     result = replica.load(8, 3)
     redis.send_signal(signal.SIGCONT)
-    yield "While Redis hangs", rate(result), f"slowest request {result['max_ms']:.0f} ms"
+    yield "While Redis hangs, 8 connections", rate(result), f"slowest request {result['max_ms']:.0f} ms"
 
 
 @case("Large requests and replies, one at a time")

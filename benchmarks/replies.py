@@ -8,6 +8,8 @@ from urllib.parse import quote
 import orjson
 
 DENIED = [f"denied{n}.example" for n in range(10)]
+SERIAL = "########"
+"""The upstream writes a new number here each time, so these hosts have never been judged."""
 _WORDS = [f"{a}{b}{c}" for a in ("re", "in", "") for b in ("sol", "ban", "tur") for c in "aeio"]
 _HOSTS = [
     f"{'www.' * (n % 2)}site{n}.{('com', 'org', 'co.uk', 'io')[n % 4]}" for n in range(50_000)
@@ -22,8 +24,9 @@ def _text(words):
 
 def _link(host=None):
     if host is None:
-        popular = _random.choices(_HOSTS, cum_weights=_POPULARITY)[0]
-        host = _random.choice(DENIED) if _random.random() < 0.15 else popular
+        (popular,) = _random.choices(_HOSTS, cum_weights=_POPULARITY)
+        kinds = (popular, popular.replace("site", f"site{SERIAL}-"), _random.choice(DENIED))
+        (host,) = _random.choices(kinds, weights=(65, 20, 15))
     return f"https://{host}/{_text(_random.randint(2, 8)).replace(' ', '-')}"
 
 
@@ -65,7 +68,7 @@ def search():
 def images(count):
     def row(position):
         image, page = f"{_link()}.jpg", _link()
-        inner = f"imgurl={quote(image, safe='')}&tbnid=x&imgrefurl={quote(page, safe='')}&w=1&h=1"
+        inner = f"imgurl={quote(image, safe='#')}&tbnid=x&imgrefurl={quote(page, safe='#')}&w=1&h=1"
         return {
             "title": _text(8),
             "imageUrl": image,

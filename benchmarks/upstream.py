@@ -4,19 +4,21 @@ import asyncio
 import re
 import sys
 from functools import cache
-from itertools import cycle
+from itertools import count, cycle
 
 import uvloop
 
-from benchmarks.replies import bodies
+from benchmarks.replies import SERIAL, bodies
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+_serials = count()
 
 
 @cache
 def answers(kind, size):
     head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
-    return cycle([head % len(body) + body for body in bodies(kind.decode(), int(size))])
+    whole = (head % len(body) + body for body in bodies(kind.decode(), int(size)))
+    return cycle([answer.split(SERIAL.encode()) for answer in whole])
 
 
 class Connection(asyncio.Protocol):
@@ -37,7 +39,8 @@ class Connection(asyncio.Protocol):
 
     def answer(self, kind, size):
         if not self.transport.is_closing():
-            self.transport.write(next(answers(kind, size)))
+            serial = b"%0*d" % (len(SERIAL), next(_serials))
+            self.transport.write(serial.join(next(answers(kind, size))))
 
 
 async def main(port):
