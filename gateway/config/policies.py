@@ -117,7 +117,7 @@ def _inline(file: _File, key: str) -> RuleSet:
     position = max(code.find(key), 0)
     for domain, written in zip(getattr(file.value, key), file.raw.get(key, ()), strict=True):
         position = max(code.find(written, position), position)
-        if rules.domains.line_of(domain) is None:
+        if domain not in rules.domains:
             rules.domains.add(domain, code.count("\n", 0, position) + 1)
     return rules
 

@@ -12,9 +12,11 @@ import idna
 
 # Parsers disagree about user-info, backslashes, escapes in a host and control characters.
 # A link that holds one is refused, so no client can read another host out of it than we did.
-PLAIN_LINK = re.compile(
-    r"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+)(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
-)
+_REST = r"(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
+_PLAIN_LINK = re.compile(rf"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+){_REST}")
+ORDINARY_NAME = r"((?:(?!xn--|-)[a-z0-9-]{1,63}+(?<!-)\.){1,3}[a-z]{2,24})"
+"""Nearly every name looks like this, and every parser leaves it as it is."""
+_ORDINARY_LINK = re.compile(rf"https?://{ORDINARY_NAME}{_REST}")
 _HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)*|\[[0-9a-f:]+\]")
 _LABEL = re.compile(r"[a-z0-9-]+")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
@@ -93,7 +95,11 @@ def _is_punycode(encoded: str) -> bool:
 
 def host_of(link: object) -> str | None:
     """The host of a well-formed http(s) link, as a browser reads it."""
-    match = PLAIN_LINK.fullmatch(link) if isinstance(link, str) else None
+    if not isinstance(link, str):
+        return None
+    if ordinary := _ORDINARY_LINK.fullmatch(link):
+        return ordinary[1]
+    match = _PLAIN_LINK.fullmatch(link)
     return host_of_authority(match[1]) if match else None
 
 
@@ -137,6 +143,8 @@ def within(host: str, domain: str) -> bool:
 
 def points_inward(link: str) -> bool:
     """Whether fetching this, however it is spelt, could reach the agent's own network."""
+    if ordinary := _ORDINARY_LINK.fullmatch(link):
+        return ordinary[1].endswith(_PRIVATE_SUFFIXES)
     try:
         url = ada_url.URL(link, base="https://relative.invalid/")
     except ValueError:

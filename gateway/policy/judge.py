@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gateway.endpoints import Endpoint
-from gateway.policy.hosts import PLAIN_LINK, host_of, points_inward
+from gateway.policy.hosts import host_of, points_inward
 from gateway.policy.rules import Rule, RuleSet, path_readings
 from gateway.policy.wrappers import Wrapper, may_wrap, unwrap
 
 MAX_WRAPPING = 3
 _REMEMBERED_HOSTS = 10_000
+_LONGEST_ORIGIN = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     allowed: bool
     reason: str
     host: str | None = None
@@ -25,7 +26,6 @@ MALFORMED = Verdict(False, "malformed link")
 OPAQUE = Verdict(False, "opaque link")
 NO_SOURCE = Verdict(False, "no source to check against the allow set")
 _INLINE_IMAGE = Verdict(True, "inline image")
-_INWARD = Verdict(False, "private or disguised address")
 
 
 def closed(endpoint: Endpoint) -> Verdict:
@@ -46,26 +46,24 @@ class Judge:
     def __init__(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> None:
         self._deny = deny
         self._allow = allow
-        self._rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
+        rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
+        self._with_paths = [rules for rules in rule_sets if rules.patterns or rules.exceptions]
         self._open = not deny and not allow
         self._by_origin: dict[str, Verdict] = {}
 
     def link(self, link: object, depth: int = 0) -> Verdict:
-        if type(link) is not str:
-            return self._malformed(link)
-        # Most links are on a site that has been judged, and need only a glance at their path.
-        known = self._by_origin.get(link[: link.find("/", 8) + 1])
-        if known and "\\" not in link and link.isprintable():
-            return known
-        if (match := PLAIN_LINK.fullmatch(link)) is None:
-            return self._malformed(link)
-        origin = f"{link[: match.end(1)]}/"
-        return self._by_origin.get(origin) or self._judge(link, origin, depth)
+        # Most links share their whole site's verdict, and need only a glance at their path.
+        if type(link) is str and "\\" not in link and link.isprintable():
+            origin = link[: link.find("/", 8) + 1]
+            if verdict := self._by_origin.get(origin) or self._site(origin):
+                return verdict
+        return self._page(link, depth)
 
     def host(self, host: str) -> Verdict | None:
         """The verdict on every page of a host, or None if it depends on the page."""
-        if any(rules.reads_path(host) for rules in self._rule_sets):
-            return None
+        for rules in self._with_paths:
+            if rules.reads_path(host):
+                return None
         return self.decide(host)
 
     def decide(self, host: str, paths: tuple[str, ...] = ()) -> Verdict:
@@ -86,19 +84,25 @@ class Judge:
                 return Verdict(False, f"denied by {rule}", host, rule)
         return None
 
-    def _malformed(self, link: object) -> Verdict:
-        return UNRESTRICTED if self._open else MALFORMED
+    def _site(self, origin: str) -> Verdict | None:
+        """The verdict on every link that starts like this, if there is one. It is remembered."""
+        if len(origin) > _LONGEST_ORIGIN or (host := host_of(origin)) is None:
+            return None
+        verdict = UNRESTRICTED if self._open else None if may_wrap(host) else self.host(host)
+        if verdict:
+            if len(self._by_origin) >= _REMEMBERED_HOSTS:
+                self._by_origin.clear()
+            self._by_origin[origin] = verdict
+        return verdict
 
-    def _judge(self, link: str, origin: str, depth: int) -> Verdict:
+    def _page(self, link: object, depth: int) -> Verdict:
         if self._open:
-            return self._remember(origin, UNRESTRICTED)
-        if (host := host_of(origin)) is None:
+            return UNRESTRICTED
+        if type(link) is not str or (host := host_of(link)) is None:
             return MALFORMED
         if may_wrap(host) and (wrapper := unwrap(link, host)):
             return self._wrapped(wrapper, host, depth)
-        if (verdict := self.host(host)) is None:
-            return self.decide(host, path_readings(link))
-        return verdict if may_wrap(host) else self._remember(origin, verdict)
+        return self.host(host) or self.decide(host, path_readings(link))
 
     def _wrapped(self, wrapper: Wrapper, host: str, depth: int) -> Verdict:
         if depth == MAX_WRAPPING:
@@ -111,26 +115,17 @@ class Judge:
         refusals = (verdict for verdict in verdicts if not verdict.allowed)
         return next(refusals, verdicts[0] if wrapper.targets else MALFORMED)
 
-    def _remember(self, origin: str, verdict: Verdict) -> Verdict:
-        if len(self._by_origin) >= _REMEMBERED_HOSTS:
-            self._by_origin.clear()
-        if len(origin) < 300:
-            self._by_origin[origin] = verdict
-        return verdict
-
 
 class MediaJudge(Judge):
     """For images and video, which clients fetch unasked: inward addresses never pass."""
 
-    def _malformed(self, link: object) -> Verdict:
+    def _site(self, origin: str) -> Verdict | None:
+        return None if points_inward(origin) else super()._site(origin)
+
+    def _page(self, link: object, depth: int) -> Verdict:
         if isinstance(link, str):
             if link[:11].lower() == "data:image/":
                 return _INLINE_IMAGE
             if points_inward(link):
-                return _INWARD
-        return super()._malformed(link)
-
-    def _judge(self, link: str, origin: str, depth: int) -> Verdict:
-        if points_inward(link):
-            return Verdict(False, _INWARD.reason, host_of(origin))
-        return super()._judge(link, origin, depth)
+                return Verdict(False, "private or disguised address", host_of(link))
+        return super()._page(link, depth)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from urllib.parse import unquote
 
-from gateway.policy.hosts import normalize_suffix
+from gateway.policy.hosts import ORDINARY_NAME, normalize_suffix
 from gateway.policy.rules import HOME_PAGE, Pattern, RuleSet
 
 MAX_LINE = 4096
@@ -18,9 +18,9 @@ MAX_PATTERNS = 100_000
 _HEADER_WITHIN = 50
 
 # Nearly every line of a big list is one of these, and needs no normalising.
-_NAME = r"((?:(?!xn--|-)[a-z0-9-]{1,63}+(?<!-)\.){1,3}[a-z]{2,24})"
 _COMMON_LINE = re.compile(
-    rf"(?:0\.0\.0\.0 |127\.0\.0\.1 )?{_NAME}|\|\|{_NAME}\^|\*://\*\.{_NAME}/\*"
+    rf"(?:0\.0\.0\.0 |127\.0\.0\.1 )?{ORDINARY_NAME}"
+    rf"|\|\|{ORDINARY_NAME}\^|\*://\*\.{ORDINARY_NAME}/\*"
 )
 
 _COMMENT = re.compile(r"\[adblock|!|;|//|#(?![#@?$%][^\s#])|---\Z")

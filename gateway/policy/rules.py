@@ -43,11 +43,17 @@ class DomainTable:
         self._buckets[hash(domain) & 0xFFFF] += f"\n{domain} {line} ".encode()
         self._size += 1
 
-    def line_of(self, domain: str) -> int | None:
-        bucket = self._buckets.get(hash(domain) & 0xFFFF)
-        if bucket is None or (start := bucket.find(f"\n{domain} ".encode())) < 0:
-            return None
-        return int(bucket[start:].split(maxsplit=2)[1])
+    def find(self, host: str) -> tuple[str, int] | None:
+        """The nearest domain at or above this host, and its line."""
+        while host:
+            bucket = self._buckets.get(hash(host) & 0xFFFF)
+            if bucket and (start := bucket.find(f"\n{host} ".encode())) >= 0:
+                return host, int(bucket[start:].split(maxsplit=2)[1])
+            host = host.partition(".")[2]
+        return None
+
+    def __contains__(self, domain: str) -> bool:
+        return (found := self.find(domain)) is not None and found[0] == domain
 
     def __len__(self) -> int:
         return self._size
@@ -131,16 +137,16 @@ class RuleSet:
         Doubt counts against the page: a rule that refuses needs any one reading of its path
         to fit, and a rule that admits needs them all.
         """
-        rule = self.domain_rule(host) or self._pattern_rule(host, paths, refusing)
+        rule = self.domain_rule(host)
+        if rule is None and self.patterns:
+            rule = self._pattern_rule(host, paths, refusing)
         if rule and self.exceptions and self.exceptions.match(host, paths, refusing=not refusing):
             return None
         return rule
 
     def domain_rule(self, host: str) -> Rule | None:
-        for domain in suffixes(host):
-            if (line := self.domains.line_of(domain)) is not None:
-                return Rule(domain, self.file, line)
-        return None
+        found = self.domains.find(host)
+        return Rule(found[0], self.file, found[1]) if found else None
 
     def _pattern_rule(self, host: str, paths: tuple[str, ...], refusing: bool) -> Rule | None:
         enough = any if refusing else all
@@ -154,8 +160,7 @@ class RuleSet:
         return None
 
     def _patterns_for(self, host: str) -> Iterator[Pattern]:
-        if self.patterns:
-            for domain in suffixes(host):
-                for pattern in self.patterns.get(domain, ()):
-                    if pattern.subdomains or domain == host:
-                        yield pattern
+        for domain in suffixes(host):
+            for pattern in self.patterns.get(domain, ()):
+                if pattern.subdomains or domain == host:
+                    yield pattern

@@ -53,6 +53,8 @@ def is_google(host: str) -> bool:
 
 
 def may_wrap(host: str) -> bool:
+    if "goog" not in host and "ampproject" not in host:
+        return False
     return is_google(host) or f".{host}".endswith((_TRANSLATE, _AMP_CACHE))
 
 
