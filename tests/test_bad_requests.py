@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 
-from gateway.api import wire
+from gateway.api import door
 from tests.support import free_port
 from tests.support.gateway import client, upstream_table
+from tests.support.upstream import Answer, page
 
 HEAD = b"POST /search HTTP/1.1\r\nhost: localhost\r\n"
 
@@ -59,10 +62,18 @@ async def test_an_oversized_body_is_refused_before_or_while_it_arrives(gateway):
     assert (await gateway.raw(HEAD + b"transfer-encoding: chunked\r\n\r\n" + chunks))[0] == 413
 
 
-async def test_a_stalled_body_is_a_408(gateway, monkeypatch):
-    monkeypatch.setattr(wire, "BODY_SECONDS", 0.1)
-    status, error = await gateway.raw(HEAD + b"content-length: 10\r\n\r\n{")
-    assert (status, error["code"]) == (408, "body_timeout")
+async def test_each_stalled_body_is_a_408_and_no_other_request_is(start, upstream, monkeypatch):
+    monkeypatch.setattr(door, "BODY_SECONDS", 0.3)
+    gateway = await start()
+    upstream.answers(Answer(page("https://ok.example/"), delay=0.6))
+
+    async def stall(delay):
+        await asyncio.sleep(delay)
+        status, error = await gateway.raw(HEAD + b"content-length: 10\r\n\r\n{")
+        return status, error["code"]
+
+    links, *stalled = await asyncio.gather(gateway.links(), stall(0), stall(0.1), stall(0.6))
+    assert (links, stalled) == (["https://ok.example/"], [(408, "body_timeout")] * 3)
 
 
 @pytest.mark.parametrize("path", ["/locations", "/search/x", "/SEARCH", "/metrics", "/%00"])

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from gateway.observe.audit import audit_entry
-from gateway.state.cache import Cache, Origin
+from gateway.state.cache import Cache
+from gateway.upstream.model import Received
 from tests.support import until
 from tests.support.gateway import client, upstream_table
 from tests.support.upstream import Answer, page
@@ -76,7 +77,7 @@ async def test_the_first_caller_hanging_up_fails_nobody_else(gateway, upstream, 
 
 
 async def test_a_follower_takes_over_from_a_cancelled_leader():
-    cache = Cache(None)
+    cache, fetched = Cache(None), Received(b"v", [], worth_keeping=True)
     cache.configure(60, 10_000)
 
     def through(fetch):
@@ -84,11 +85,11 @@ async def test_a_follower_takes_over_from_a_cancelled_leader():
 
     leader, follower = (
         through(asyncio.Event().wait),
-        through(lambda: asyncio.sleep(0, (b"v", True))),
+        through(lambda: asyncio.sleep(0, fetched)),
     )
     await asyncio.sleep(0)
     leader.cancel()
-    assert await follower == (b"v", Origin.FETCHED)
+    assert await follower is fetched
 
 
 async def test_clients_share_an_entry_but_never_each_others_results(site, start, upstream, gate):

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 
 import pytest
+from redis.asyncio import Redis
 
 from gateway.state import shared
 from tests.support import until
@@ -49,6 +50,19 @@ async def test_a_reply_cached_by_one_replica_is_filtered_and_served_by_the_other
     assert await redis_is(one, "ok")
     assert await two.links(client="a") == [OK]
     assert (two.last.cache, len(upstream.seen)) == ("hit", 1)
+
+
+@pytest.mark.parametrize("junk", [b"not JSON", b"[]"])
+async def test_a_shared_entry_that_cannot_be_read_is_fetched_anew(replica, upstream, redis, junk):
+    one, two = await replica("one"), await replica("two")
+    upstream.answers(page(OK))
+    await one.search(client="a")
+    assert await redis_is(one, "ok")
+    async with Redis(host="127.0.0.1", port=redis.port) as store:
+        (key,) = await store.keys("*:cache:*")
+        await store.set(key, (await store.get(key))[:8] + junk)
+    assert await two.links(client="a") == [OK]
+    assert (two.last.cache, len(upstream.seen)) == ("miss", 2)
 
 
 @pytest.mark.parametrize("fate", ["dies", "hangs"])

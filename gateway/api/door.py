@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api import access
+from gateway.api.timeout import SharedTimeout
 from gateway.api.wire import Reply, Wire
 from gateway.errors import GatewayError, busy
 from gateway.observe.record import Record
@@ -15,6 +16,8 @@ from gateway.runtime import Gateway
 from gateway.upstream.model import Errand
 
 log = logging.getLogger(__name__)
+
+BODY_SECONDS = 10
 
 Handler = Callable[[Gateway, Call, Wire], Awaitable[Reply]]
 
@@ -31,13 +34,18 @@ class Door:
         self._name = name
         self._handler = handler
         self._methods = methods
+        self._body_timeout = SharedTimeout(BODY_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, gateway, wire = time.monotonic(), self._gateway, Wire(scope, receive, send)
         record = Record(self._name, gateway.config.snapshot.version)
         gateway.in_flight += 1
         try:
-            reply = await self._answer(wire, record)
+            if self._handler is None:
+                raise GatewayError(404, "not_found", "there is no such endpoint")
+            call = self._admit(wire, record)
+            await wire.read_body(self._body_timeout)
+            reply = await self._handler(gateway, call, wire)
         except Exception as error:
             reply = Reply.error(note_failure(record, error))
         except BaseException:
@@ -57,10 +65,8 @@ class Door:
             reply.headers.append((b"allow", ", ".join(self._methods).encode()))
         await wire.send(reply)
 
-    async def _answer(self, wire: Wire, record: Record) -> Reply:
+    def _admit(self, wire: Wire, record: Record) -> Call:
         gateway, snapshot = self._gateway, self._gateway.config.snapshot
-        if self._handler is None:
-            raise GatewayError(404, "not_found", "there is no such endpoint")
         if wire.scope["method"] not in self._methods:
             raise GatewayError(405, "method_not_allowed", f"use {' or '.join(self._methods)}")
         if gateway.in_flight > snapshot.server.max_in_flight:
@@ -68,11 +74,8 @@ class Door:
         via = access.next_via(wire, gateway.via)
         client, caller_key = access.identify(wire, snapshot)
         record.client, record.policy = client.name, client.policy.name
-
-        await wire.read_body()
         fresh = b"no-cache" in wire.headers.get(b"cache-control", b"").lower()
-        call = Call(snapshot, client, Errand(record, via, caller_key, fresh))
-        return await self._handler(gateway, call, wire)
+        return Call(snapshot, client, Errand(record, via, caller_key, fresh))
 
 
 def note_failure(record: Record, error: Exception) -> GatewayError:

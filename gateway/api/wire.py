@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 import orjson
 from starlette.types import Receive, Scope, Send
 
+from gateway.api.timeout import SharedTimeout
 from gateway.errors import GatewayError, bad_request
 
 MAX_BODY_BYTES = 1024 * 1024
-BODY_SECONDS = 10
 JSON = (b"content-type", b"application/json")
 _LINGER_SECONDS = 2
 _NO_QUERY: dict[str, str] = {}
@@ -66,13 +66,13 @@ class Wire:
         except orjson.JSONDecodeError as error:
             raise bad_request(f"the body is not valid JSON: {error.msg}") from None
 
-    async def read_body(self) -> None:
+    async def read_body(self, timeout: SharedTimeout) -> None:
         declared = self.headers.get(b"content-length", b"")
         if declared.isdigit() and float(declared) > MAX_BODY_BYTES:
             raise _too_large()
         pieces, size = [], 0
         try:
-            async with asyncio.timeout(BODY_SECONDS):
+            with timeout:
                 while self._unread:
                     message = await self._receive()
                     self._unread = message.get("more_body", False)
@@ -82,7 +82,7 @@ class Wire:
                     if (size := size + len(pieces[-1])) > MAX_BODY_BYTES:
                         raise _too_large()
         except TimeoutError:
-            stalled = f"the body did not arrive within {BODY_SECONDS} seconds"
+            stalled = f"the body did not arrive within {timeout.seconds} seconds"
             raise GatewayError(408, "body_timeout", stalled) from None
         self.body = b"".join(pieces)
 

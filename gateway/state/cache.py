@@ -5,7 +5,7 @@ import struct
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from enum import Enum, auto
+from typing import NamedTuple, Protocol, TypeVar
 
 from gateway.errors import GatewayError
 from gateway.state.shared import Shared
@@ -15,14 +15,21 @@ _MAX_SHARED_BYTES = 1024 * 1024
 _STAMP = struct.Struct("!d")
 _PREFIX = "serpgate:1:cache:"
 
-Fetch = Callable[[], Awaitable[tuple[bytes, bool]]]
-"""Returns a reply and whether it may be kept."""
+
+class Fetched(Protocol):
+    body: bytes
+    worth_keeping: bool
 
 
-class Origin(Enum):
-    FETCHED = auto()
-    JOINED = auto()
-    STORED = auto()
+class Held(NamedTuple):
+    """A reply that someone else paid for."""
+
+    body: bytes
+    stored: bool
+    """False for a share of a call that was in flight."""
+
+
+F = TypeVar("F", bound=Fetched)
 
 
 class Cache:
@@ -72,29 +79,23 @@ class Cache:
             self._shared.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)
 
     async def through(
-        self, key: str, fetch: Fetch, *, fresh: bool, deadline: float
-    ) -> tuple[bytes, Origin]:
+        self, key: str, fetch: Callable[[], Awaitable[F]], *, fresh: bool, deadline: float
+    ) -> F | Held:
         """A stored reply, a share of an identical call in flight, or else a new one."""
         if fresh or not self.ttl:
-            return self._keep_if(key, *await fetch()), Origin.FETCHED
-        if (value := self.peek(key)) is not None:
-            return value, Origin.STORED
-        while (followers := self._flights.get(key)) is not None:
-            followers.append(asyncio.get_running_loop().create_future())
-            # None means that the leader was cancelled, so one of its followers takes over.
-            value = await asyncio.wait_for(followers[-1], deadline - time.monotonic())
-            if value is not None:
-                return value, Origin.JOINED
-        return await self._lead(key, fetch)
+            return self._keep_if_worth(key, await fetch())
+        if (body := self.peek(key)) is not None:
+            return Held(body, stored=True)
+        if key in self._flights and (body := await self._follow(key, deadline)) is not None:
+            return Held(body, stored=False)
 
-    async def _lead(self, key: str, fetch: Fetch) -> tuple[bytes, Origin]:
-        followers = self._flights.setdefault(key, [])
-        value = None
+        followers = self._flights[key] = []
         try:
-            if self._shared and (value := await self.get(key)) is not None:
-                return value, Origin.STORED
-            value = self._keep_if(key, *await fetch())
-            return value, Origin.FETCHED
+            if self._shared and (body := await self.get(key)) is not None:
+                return Held(body, stored=True)
+            fetched = await fetch()
+            body = fetched.body
+            return self._keep_if_worth(key, fetched)
         except GatewayError as error:
             for follower in followers:
                 if not follower.done():
@@ -104,12 +105,20 @@ class Cache:
             del self._flights[key]
             for follower in followers:
                 if not follower.done():
-                    follower.set_result(value)
+                    follower.set_result(body)
 
-    def _keep_if(self, key: str, value: bytes, keep: bool) -> bytes:
-        if keep:
-            self.put(key, value)
-        return value
+    async def _follow(self, key: str, deadline: float) -> bytes | None:
+        """The leader's reply. None if it was cancelled, and this follower is to take over."""
+        body = None
+        while body is None and (followers := self._flights.get(key)) is not None:
+            followers.append(asyncio.get_running_loop().create_future())
+            body = await asyncio.wait_for(followers[-1], deadline - time.monotonic())
+        return body
+
+    def _keep_if_worth(self, key: str, fetched: F) -> F:
+        if fetched.worth_keeping:
+            self.put(key, fetched.body)
+        return fetched
 
     def _keep(self, key: str | bytes, stamp: float, value: bytes) -> None:
         if (old := self._entries.pop(key, None)) is not None:

@@ -3,16 +3,19 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable
+from dataclasses import replace
+from functools import partial
 
 import orjson
 
-from gateway.endpoints import RESOLVE, Json, SearchRequest
+from gateway.endpoints import Json, SearchRequest
+from gateway.observe.record import Record
 from gateway.policy.query import NO_STEERING, Steering
-from gateway.state.cache import Cache, Origin
+from gateway.state.cache import Cache, Held
 from gateway.upstream.failures import OperatorsRefused, timed_out
 from gateway.upstream.health import HealthBoard
-from gateway.upstream.model import Errand, Page, Pages, Upstream
-from gateway.upstream.providers.base import Exchange
+from gateway.upstream.model import Errand, Page, Pages, Upstream, credits_of
+from gateway.upstream.providers.base import Exchange, WrongShape
 from gateway.upstream.sender import Sender
 
 MAX_PARALLEL_EXCHANGES = 20
@@ -76,50 +79,33 @@ class Fetcher:
         return pages
 
     async def _exchange(self, upstream: Upstream, exchange: Exchange, errand: Errand) -> Pages:
-        replies: list[Json] = []
-
-        async def fetch() -> tuple[bytes, bool]:
-            body, replies[:] = await self._sender.send(upstream, exchange, errand)
-            return body, _worth_keeping(exchange, replies)
-
         target = f"{exchange.endpoint.name} {exchange.path}"
         key = cache_key(upstream, errand, target, exchange.body or orjson.dumps(exchange.query))
+        send = partial(self._sender.send, upstream, exchange, errand)
         try:
-            body, origin = await self._cache.through(
-                key, fetch, fresh=errand.fresh, deadline=errand.deadline
-            )
+            got = await self._cache.through(key, send, fresh=errand.fresh, deadline=errand.deadline)
         except TimeoutError:
             raise timed_out(upstream) from None
 
-        record = errand.record
-        if origin is Origin.FETCHED:
-            spent = sum([_credits(reply, exchange) for reply in replies])
-            record.credits += spent
-            self._board.of(upstream).credits += spent
-            record.cache = "miss"
+        stored_as = None
+        if not isinstance(got, Held):
+            replies, errand.record.cache = got.replies, "miss"
         else:
-            replies = exchange.read(orjson.loads(body))
-            for reply in replies:
-                record.credits_saved += _credits(reply, exchange)
-                reply["credits"] = 0
-            record.cache = record.cache or "hit"
-        stored = key if origin is Origin.STORED else None
+            try:
+                replies = _reread(got.body, exchange, errand.record)
+            except (orjson.JSONDecodeError, WrongShape):
+                # Redis can hold what this process did not write.
+                return await self._exchange(upstream, exchange, replace(errand, fresh=True))
+            stored_as = key if got.stored else None
         return [
-            [Page(reply, upstream, stored, exchange.num, exchange.ignored)] for reply in replies
+            [Page(reply, upstream, stored_as, exchange.num, exchange.ignored)] for reply in replies
         ]
 
 
-def _credits(reply: Json, exchange: Exchange) -> float:
-    """What the reply says it cost. Older replies do not say, and cost one."""
-    credits = reply.get("credits")
-    if isinstance(credits, (int, float)) and 0 <= credits < 1e6:
-        return credits
-    return 0 if exchange.endpoint is RESOLVE else 1
-
-
-def _worth_keeping(exchange: Exchange, replies: list[Json]) -> bool:
-    # /resolve answers "not ready yet" with a 200.
-    if exchange.endpoint is RESOLVE:
-        return False
-    rows = exchange.endpoint.rows or "text"
-    return all(reply.get(rows) for reply in replies)
+def _reread(body: bytes, exchange: Exchange, record: Record) -> list[Json]:
+    replies = exchange.read(orjson.loads(body))
+    for reply in replies:
+        record.credits_saved += credits_of(reply, exchange.endpoint)
+        reply["credits"] = 0
+    record.cache = record.cache or "hit"
+    return replies

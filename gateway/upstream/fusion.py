@@ -8,6 +8,7 @@ import ada_url
 
 from gateway.endpoints import IMAGES, Endpoint, Json
 from gateway.policy.hosts import host_of
+from gateway.upstream.model import credits_of
 
 K = 60
 
@@ -34,8 +35,7 @@ def fuse(replies: Sequence[Json], endpoint: Endpoint) -> Json:
         {**row, "position": position} if isinstance(row, dict) else row
         for position, row in enumerate(ranked, 1)
     ]
-    costs = (reply.get("credits", 1) for reply in replies)
-    fused["credits"] = sum(cost for cost in costs if isinstance(cost, int | float))
+    fused["credits"] = sum(credits_of(reply, endpoint) for reply in replies)
     return fused
 
 

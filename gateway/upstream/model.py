@@ -6,7 +6,7 @@ from functools import cached_property
 
 import httpx
 
-from gateway.endpoints import SCRAPE, Endpoint, Json
+from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
 from gateway.observe.record import Record
 from gateway.upstream.providers.base import Provider
 
@@ -69,6 +69,23 @@ class Errand:
     fresh: bool = False
     """The caller asked to bypass the cache."""
     deadline: float = 0
+
+
+@dataclass(slots=True)
+class Received:
+    """An upstream's successful answer to one exchange."""
+
+    body: bytes
+    replies: list[Json]
+    worth_keeping: bool
+
+
+def credits_of(reply: Json, endpoint: Endpoint) -> float:
+    """What a reply says it cost. Older replies do not say, and cost one."""
+    credits = reply.get("credits")
+    if isinstance(credits, (int, float)) and 0 <= credits < 1e6:
+        return credits
+    return 0 if endpoint is RESOLVE else 1
 
 
 @dataclass(slots=True)

@@ -147,7 +147,7 @@ class Resolver:
         patient = replace(upstream, timeout_seconds=patience)
         request = SearchRequest(RESOLVE, [{"links": links}])
         (exchange,) = upstream.provider.plan(request, NO_STEERING, None)
-        _, (reply,) = await self._sender.send(patient, exchange, background)
+        (reply,) = (await self._sender.send(patient, exchange, background)).replies
 
         urls, retry_after = reply.get("links"), reply.get("retryAfter")
         if not isinstance(urls, list) or len(urls) != len(links):

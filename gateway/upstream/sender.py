@@ -2,18 +2,18 @@
 
 import logging
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
 import orjson
 
-from gateway.endpoints import RESOLVE, SCRAPE, Json
+from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
 from gateway.errors import GatewayError
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
-from gateway.upstream.health import HealthBoard
-from gateway.upstream.model import Errand, Upstream, origin_of
+from gateway.upstream.health import Health, HealthBoard
+from gateway.upstream.model import Errand, Received, Upstream, credits_of, origin_of
 from gateway.upstream.pacing import Pacer
 from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
@@ -35,51 +35,42 @@ class Sender:
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    async def send(
-        self, upstream: Upstream, exchange: Exchange, errand: Errand
-    ) -> tuple[bytes, list[Json]]:
-        """The upstream's body, and the replies read from it."""
-        health = self._board.of(upstream)
-        key = errand.caller_key if upstream.forwards_key else upstream.key
-        # /resolve has a rate limit of its own, and is slow enough to starve searches of turns.
-        pacer = self._unpaced if exchange.endpoint is RESOLVE else health.pacer
-        request = _request(upstream, exchange, key, errand.via)
-
-        async def attempt() -> tuple[bytes, list[Json]]:
-            try:
-                response = await self._call(upstream, pacer, request, errand)
-                result = _read(upstream, exchange, response, key)
-            except UpstreamError as error:
-                health.attempts[error.code] += 1
-                raise
-            health.attempts["ok"] += 1
-            return result
-
+    async def send(self, upstream: Upstream, exchange: Exchange, errand: Errand) -> Received:
+        health, endpoint = self._board.of(upstream), exchange.endpoint
         health.trying(upstream)
+        attempt = partial(self._attempt, upstream, health, exchange, errand)
         try:
-            result = await with_retries(attempt, upstream, errand.deadline)
+            received = await with_retries(attempt, upstream, errand.deadline)
         except UpstreamError as error:
             # A page that will not load, or a slow /resolve, says nothing about searches.
-            incidental = exchange.endpoint.fetches_url or exchange.endpoint is RESOLVE
-            if not incidental or error.blame is Blame.ACCOUNT:
+            if error.blame is Blame.ACCOUNT or not (endpoint.fetches_url or endpoint is RESOLVE):
                 health.failed(upstream, error)
             raise
-        if exchange.endpoint is not RESOLVE:
+        if endpoint is not RESOLVE:
             health.succeeded(upstream)
-        return result
+        for reply in received.replies:
+            spent = credits_of(reply, endpoint)
+            errand.record.credits += spent
+            health.credits += spent
+        return received
 
-    async def _call(
-        self, upstream: Upstream, pacer: Pacer, request: httpx.Request, errand: Errand
-    ) -> httpx.Response:
+    async def _attempt(
+        self, upstream: Upstream, health: Health, exchange: Exchange, errand: Errand
+    ) -> Received:
         record = errand.record
+        key = errand.caller_key if upstream.forwards_key else upstream.key
+        request = _request(upstream, exchange, key, errand.via)
         if time.monotonic() >= errand.deadline:
             raise GatewayError(504, "upstream_timeout", "the request's deadline has passed")
+        # /resolve has a rate limit of its own, and is slow enough to starve searches of turns.
+        pacer = self._unpaced if exchange.endpoint is RESOLVE else health.pacer
         if not pacer.try_acquire():
             await pacer.acquire(record.client, errand.deadline)
         record.attempts += 1
         if log.isEnabledFor(logging.DEBUG):
             origin = origin_of(str(request.url))
             log.debug("request %s: calling %s at %s", record.id, upstream.name, origin)
+
         transport = upstream.provider.transport or self._transport
         started, billable = time.monotonic(), True
         left = errand.deadline - started
@@ -87,14 +78,19 @@ class Sender:
         try:
             response = await transport.handle_async_request(request)
             billable = response.status_code < 300
-            return response
         except httpx.RequestError as error:
             billable = not isinstance(error, httpx.ConnectError)
-            raise failures.from_transport(upstream, error) from None
+            raise health.counted(failures.from_transport(upstream, error)) from None
         finally:
             pacer.release()
             record.billable |= billable
             record.upstream_seconds += time.monotonic() - started
+        try:
+            received = _read(upstream, exchange, response, key)
+        except UpstreamError as error:
+            raise health.counted(error) from None
+        health.attempts["ok"] += 1
+        return received
 
 
 def _request(upstream: Upstream, exchange: Exchange, key: str | None, via: str) -> httpx.Request:
@@ -125,7 +121,7 @@ def _headers(provider: Provider, key: str | None, via: str, has_body: bool) -> h
 
 def _read(
     upstream: Upstream, exchange: Exchange, response: httpx.Response, key: str | None
-) -> tuple[bytes, list[Json]]:
+) -> Received:
     body = content(response)
     if key and len(key) >= _MIN_SCRUBBED_KEY:
         body = body.replace(key.encode(), b"[key]")
@@ -143,6 +139,16 @@ def _read(
             if diagnosis.problem is not Problem.NO_HITS:
                 raise failures.from_reply(upstream, response, data, diagnosis, key)
             body, data = b"{}", {}
-        return body, exchange.read(data)
+        replies = exchange.read(data)
     except WrongShape as error:
         raise failures.bad_reply(upstream, f"the reply {error}") from None
+    return Received(body, replies, _worth_keeping(exchange.endpoint, replies))
+
+
+def _worth_keeping(endpoint: Endpoint, replies: list[Json]) -> bool:
+    rows = endpoint.rows or "text"
+    for reply in replies:
+        if not reply.get(rows):
+            return False
+    # /resolve answers "not ready yet" with a 200.
+    return endpoint is not RESOLVE
