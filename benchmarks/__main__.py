@@ -23,10 +23,11 @@ def chart(rates):
             f'<rect x="200" y="{y}" width="{width:.0f}" height="20" rx="3" fill="{colour}"/>'
         )
         marks.append(f'<text x="{208 + width:.0f}" y="{y + 15}">{label}</text>')
+    size = f'width="720" height="{55 + 30 * len(rates)}"'
     return "\n".join([
-        '<svg xmlns="http://www.w3.org/2000/svg" width="720" height="205" fill="#16222a"',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} fill="#16222a"',
         ' font-family="system-ui, sans-serif" font-size="14">',
-        '<rect width="720" height="205" rx="8" fill="#fff"/>',
+        f'<rect {size} rx="8" fill="#fff"/>',
         *marks,
         "</svg>\n",
     ])  # fmt: skip

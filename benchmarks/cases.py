@@ -8,6 +8,7 @@ import time
 
 from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 
+SERVERS = ("hypercorn", "granian", "uvicorn")
 CASES = {}
 rates = {}
 """Requests per second by server, for the chart."""
@@ -37,8 +38,7 @@ def against(results, base):
 @case("Beside its peers: 64 connections, an instant upstream")
 def peers(rig):
     targets = {
-        "serpgate on hypercorn": rig.serpgate(),
-        "serpgate on granian": rig.serpgate(granian=True),
+        **{f"serpgate on {server}": rig.serpgate(server=server) for server in SERVERS},
         "LiteLLM": rig.litellm(),
         "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
@@ -193,7 +193,11 @@ def doors(rig):
     redis.send_signal(signal.SIGSTOP)
     result = replica.load(8, 3)
     redis.send_signal(signal.SIGCONT)
-    yield "While Redis hangs, 8 connections", rate(result), f"slowest request {result['max_ms']:.0f} ms"
+    yield (
+        "While Redis hangs, 8 connections",
+        rate(result),
+        f"slowest request {result['max_ms']:.0f} ms",
+    )
 
 
 @case("Large requests and replies, one at a time")

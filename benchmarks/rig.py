@@ -170,12 +170,14 @@ class Rig(ExitStack):
         settings = f'provider = "{provider}"\nbase_url = "{url}"\n{scrape}max_retries = 2\n'
         return f'[upstreams.{name}]\n{settings}api_key = "upstream-key-0123456789"\n'
 
-    def serpgate(self, folder=None, granian=False, **asking):
+    def serpgate(self, folder=None, server="hypercorn", **asking):
         folder, port = folder or self.site(), free_port()
-        command = [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"]
-        if granian:
-            command = [BIN / "granian", "--interface", "asgi", "--loop", "uvloop", "--port", port]
-            command += ["--factory", "gateway.app:create_app"]
+        app = ["--loop", "uvloop", "--port", port, "--factory", "gateway.app:create_app"]
+        command = {
+            "hypercorn": [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"],
+            "granian": [BIN / "granian", "--interface", "asgi", *app],
+            "uvicorn": [BIN / "uvicorn", "--http", "httptools", "--no-access-log", *app],
+        }[server]
         environment = {"SERPGATE_CONFIG": str(folder / "gateway.toml")}
         return self.start(command, port, folder, env=environment, forbid="//denied", **asking)
 

@@ -7,10 +7,13 @@ the requests already on their way. Owning the accept loop lets a shutdown do one
 import asyncio
 import logging
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from ssl import SSLContext, SSLObject
 from typing import Any, cast
+from wsgiref.handlers import format_date_time
 
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.worker_context import WorkerContext
@@ -32,6 +35,16 @@ HANDSHAKE_SECONDS = 10
 LAST_CALL_SECONDS = 0.5
 
 
+class _Config(Config):
+    def response_headers(self, protocol: str) -> list[tuple[bytes, bytes]]:
+        return [_date_header(int(time.time()))]
+
+
+@lru_cache(maxsize=1)
+def _date_header(second: int) -> tuple[bytes, bytes]:
+    return b"date", format_date_time(second).encode()
+
+
 class Listener:
     def __init__(
         self, app: ASGIApp, address: Address, tls: Callable[[], SSLContext | None] | None = None
@@ -49,12 +62,11 @@ class Listener:
             self._socket.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
         bound = Address(address.host, self._socket.getsockname()[1])
         self.url = f"{'https' if tls else 'http'}://{bound}"
-        self._config = Config.from_mapping(
+        self._config = _Config.from_mapping(
             keep_alive_timeout=IDLE_SECONDS,
             keep_alive_max_requests=2**62,
             # With a bounded queue, a body that the app has stopped reading blocks it for ever.
             max_app_queue_size=0,
-            include_server_header=False,
             errorlog=logging.getLogger("hypercorn.error"),
         )
         self._context = WorkerContext(None)

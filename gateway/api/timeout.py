@@ -13,26 +13,28 @@ class SharedTimeout:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._deadlines: dict[asyncio.Task[Any] | None, float] = {}
-        self._timer: asyncio.TimerHandle | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        """Set while the timer is. Looking the loop up would cost a system call."""
 
     def __enter__(self) -> None:
-        self._deadlines[asyncio.current_task()] = time.monotonic() + self.seconds
-        if self._timer is None:
+        self._deadlines[asyncio.current_task(self._loop)] = time.monotonic() + self.seconds
+        if self._loop is None:
             self._expire()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         expired = self._deadlines.pop(task, None) is None
         # A cancellation from elsewhere as well stays a cancellation.
         if expired and task and not task.uncancel() and kind is asyncio.CancelledError:
             raise TimeoutError
 
     def _expire(self) -> None:
-        self._timer = None
+        self._loop = None
         for task, deadline in list(self._deadlines.items()):
             if (left := deadline - time.monotonic()) > 0:
                 # They are in order of arrival, so every later one has longer.
-                self._timer = asyncio.get_running_loop().call_later(max(left, _STEP), self._expire)
+                self._loop = asyncio.get_running_loop()
+                self._loop.call_later(max(left, _STEP), self._expire)
                 return
             del self._deadlines[task]
             if task:
