@@ -1,8 +1,10 @@
-"""Settings of the Python process that suit a proxy."""
+"""Settings and habits of the Python process that suit a proxy."""
 
+import asyncio
 import gc
 import os
 import sys
+from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,15 @@ def tune() -> None:
         _raise_file_limit()
     with suppress(OSError):
         _take_turns()
+
+
+def keep_in_step() -> Awaitable[None]:
+    """Let the other requests that are ready reach this same point first.
+
+    A step that runs for many requests in a row finds the processor's caches warm. For a request
+    on its own, this is only a delay.
+    """
+    return asyncio.sleep(0)
 
 
 def _raise_file_limit() -> None:

@@ -39,6 +39,7 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, gateway, wire = time.monotonic(), self._gateway, Wire(scope, receive, send)
         record = Record(self._name, gateway.config.snapshot.version)
+        crowded = gateway.in_flight > 0
         gateway.in_flight += 1
         try:
             if self._handler is None:
@@ -63,7 +64,7 @@ class Door:
             reply.headers.append((b"x-cache", record.cache.encode()))
         if reply.status == 405:
             reply.headers.append((b"allow", ", ".join(self._methods).encode()))
-        await wire.send(reply)
+        await wire.send(reply, crowded=crowded)
 
     def _admit(self, wire: Wire, record: Record) -> Call:
         gateway, snapshot = self._gateway, self._gateway.config.snapshot

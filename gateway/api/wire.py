@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.api.timeout import SharedTimeout
 from gateway.errors import GatewayError, bad_request
+from gateway.process import keep_in_step
 
 MAX_BODY_BYTES = 1024 * 1024
 JSON = (b"content-type", b"application/json")
@@ -86,14 +87,18 @@ class Wire:
             raise GatewayError(408, "body_timeout", stalled) from None
         self.body = b"".join(pieces)
 
-    async def send(self, reply: Reply) -> None:
+    async def send(self, reply: Reply, *, crowded: bool = False) -> None:
         headers, unread = reply.headers, self._unread
         headers.append((b"content-length", b"%d" % len(reply.body)))
         if reply.status in (408, 413):
             headers.append((b"connection", b"close"))
+        if crowded:
+            await keep_in_step()
         await self._send(
             {"type": "http.response.start", "status": reply.status, "headers": headers}
         )
+        if crowded:
+            await keep_in_step()
         await self._send({"type": "http.response.body", "body": reply.body, "more_body": unread})
         if unread:
             # Closing on unread data resets the connection, and the caller would lose the reply.

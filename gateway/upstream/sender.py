@@ -10,6 +10,7 @@ import orjson
 
 from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
 from gateway.errors import GatewayError
+from gateway.process import keep_in_step
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
@@ -76,6 +77,8 @@ class Sender:
         left = errand.deadline - started
         request.extensions["seconds"] = max(min(upstream.timeout_seconds, left), 0)
         try:
+            if pacer.active > 1:
+                await keep_in_step()
             response = await transport.handle_async_request(request)
             billable = response.status_code < 300
         except httpx.RequestError as error:
