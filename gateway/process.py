@@ -14,7 +14,7 @@ OPEN_FILES = 65_536
 def tune() -> None:
     # Start-up's objects live for ever, and a request's are freed by their reference counts.
     gc.freeze()
-    gc.set_threshold(20_000, 2, 2)
+    gc.set_threshold(100_000, 2, 2)
     # A sandbox may forbid either, and the gateway works without them.
     with suppress(OSError, ValueError):
         _raise_file_limit()

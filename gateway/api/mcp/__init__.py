@@ -1,6 +1,7 @@
 """The MCP door. The SDK takes a second to import, so that waits for the first request."""
 
 import asyncio
+import gc
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -35,6 +36,8 @@ async def _start(gateway: Gateway) -> "McpServer":
         raise GatewayError(501, "mcp_not_installed", message)
     module = await asyncio.to_thread(import_module, f"{__name__}.server")
     server: McpServer = module.McpServer(gateway)
+    # The SDK's objects live for ever, and every full collection would visit them.
+    gc.freeze()
     gateway.keep_running(server.run())
     await server.ready.wait()
     return server
