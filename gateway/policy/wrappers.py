@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 import ada_url
 
@@ -73,12 +73,17 @@ def unwrap(link: str, host: str) -> Wrapper | None:
     path = path.lower().rstrip("/")
     if path not in _TARGET_PARAMETERS:
         return None
-    query = ada_url.URLSearchParams(url.search)
-    values = [value for name in _TARGET_PARAMETERS[path] for value in query.get_all(name) if value]
+    query = _parameters(url)
+    values = [value for name in _TARGET_PARAMETERS[path] for value in query.get(name, ())]
     if path in ("/url", "/goto"):
         readable = tuple(value for value in values if _ABSOLUTE.match(value))
         return Wrapper(readable, len(readable) < len(values), transparent)
     return Wrapper(tuple(map(_with_scheme, values)), transparent=transparent)
+
+
+def _parameters(url: ada_url.URL) -> dict[str, list[str]]:
+    # ada_url.URLSearchParams raises on an escape that is not UTF-8.
+    return parse_qs(url.search.removeprefix("?"))
 
 
 def _with_scheme(target: str) -> str:
@@ -91,9 +96,9 @@ def _undash(label: str) -> str:
 
 
 def _translated(label: str, url: ada_url.URL) -> str:
-    query = ada_url.URLSearchParams(url.search)
-    label = "".join(query.get_all("_x_tr_hp")) + label
-    encodings = ",".join(query.get_all("_x_tr_enc")).split(",")
+    query = _parameters(url)
+    label = "".join(query.get("_x_tr_hp", ())) + label
+    encodings = ",".join(query.get("_x_tr_enc", ())).split(",")
     if "1" in encodings:
         label = label.removeprefix("1-")
     international = "0" in encodings and label.startswith("0-")

@@ -46,6 +46,9 @@ def test_a_wrapper_is_judged_by_its_target(wrapper):
         "https://site-example.translate.goog/?_x_tr_hp=bad--",
         "https://www.google.com/url?q=ftp://ok-site.example/",
         "https://www.google.com/url",
+        "https://www.google.com/url?q=https://bad-site.example/caf%E9",
+        "https://www.google.com/imgres?imgurl=https://%DA.example/",
+        "https://ok--site-example.translate.goog/?_x_tr_hp=%DA",
     ],
 )
 def test_every_target_of_a_wrapper_must_pass(link):

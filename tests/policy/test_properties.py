@@ -137,3 +137,12 @@ def test_any_body_is_a_400_or_holds_only_checked_fields(endpoint, body):
         assert not [name for name in item if re.fullmatch("Q|apiKey|api_key|TYPE", name)]
         assert None not in item.values()
         assert isinstance(item["q"], str)
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from(["www.google.com/url?q=", "www.google.com/amp/", "a-org.translate.goog/?"]),
+    spliced("https://", "a.org", "/", "&", "_x_tr_hp=", "%DA", "%ED%A0%80", "%00", "%", "%25", "ü"),
+)
+def test_a_wrapper_with_any_escapes_gets_a_verdict(wrapper, rest):
+    assert not policy(allow=["b.org"]).judge.link(f"https://{wrapper}{rest}").allowed
