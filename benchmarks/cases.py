@@ -125,12 +125,18 @@ def scale(rig):
     figure = f"live in {seconds:.1f} s, {result['errors']} errors, {big.megabytes():.0f} MB at peak"
     yield "Reloading the million under load", figure, f"slowest request {result['max_ms']:.0f} ms"
 
-    load, policy = small.start_load(50, 10), small.folder / "policies/default.toml"
-    edits = [
-        _until_live(small, lambda n=n: policy.write_text(f"{POLICY} # {n}")) for n in range(12)
-    ]
-    figure = f"live in {max(edits):.2f} s at worst, {finish(load)['errors']} errors"
-    yield "A policy edit under 50 callers", figure, ""
+    yield "A policy edit under 50 callers", *_edits(small, 12)
+    yield "The same with 10,000 clients", *_edits(crowded, 3)
+
+
+def _edits(gateway, count):
+    load, policy = gateway.start_load(50, 10), gateway.folder / "policies/default.toml"
+    seconds = max(
+        _until_live(gateway, lambda n=n: policy.write_text(f"{POLICY} # {n}")) for n in range(count)
+    )
+    result = finish(load)
+    figure = f"live in {seconds:.2f} s at worst, {result['errors']} errors"
+    return figure, f"slowest request {result['max_ms']:.0f} ms"
 
 
 def _until_live(gateway, edit):

@@ -1,8 +1,10 @@
 """Upstreams that fail, and the transport's own traps, on real sockets."""
 
 import asyncio
+import gc
 import gzip
 import time
+from types import FrameType
 
 import pytest
 
@@ -180,3 +182,20 @@ async def test_a_key_echoed_in_retry_after_is_not_passed_on(gateway, upstream, s
     upstream.answers(Answer({}, status, {"retry-after": f"blocked {KEY}"}))
     response = await gateway.search()
     assert (response.status_code, "retry-after" in response.headers) == (status, False)
+
+
+@pytest.mark.parametrize("answer", [Answer(b"x" * 100), Answer({}, 400), Reset()])
+async def test_a_failed_reply_is_freed_without_waiting_for_the_collector(start, upstream, answer):
+    gateway = await start(ttl=60)
+    upstream.answers(answer)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        responses = await asyncio.gather(gateway.search(), gateway.search())
+        gc.collect()
+        frames = [repr(garbage) for garbage in gc.garbage if isinstance(garbage, FrameType)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert all(response.is_error for response in responses)
+    assert [frame for frame in frames if "gateway/upstream" in frame] == []

@@ -46,9 +46,9 @@ class Router:
             try:
                 return await self._fetcher.fetch(upstream, request, steering, errand), {}
             except GatewayError as error:
+                errors.append(_without_frames(error))
                 if isinstance(error, UpstreamError) and error.blame is Blame.CALLER:
-                    raise
-                errors.append(error)
+                    break
         raise _most_telling(errors)
 
     async def _fuse(
@@ -61,7 +61,7 @@ class Router:
             try:
                 return await self._fetcher.fetch(upstream, request, steering, errand)
             except GatewayError as error:
-                return error
+                return _without_frames(error)
 
         # Every wait below is bounded by the errand's deadline, which is what ends stragglers.
         anyone_available = any(self._board.of(upstream).available for upstream in route.upstreams)
@@ -77,6 +77,12 @@ class Router:
             raise _most_telling(list(failures.values()))
         errand.record.upstream = ",".join(u.name for u in route.upstreams if u.name not in failures)
         return pages, failures
+
+
+def _without_frames(error: GatewayError) -> GatewayError:
+    """Its frames hold the failed reply, of up to 10 MB, and keeping them would make a cycle."""
+    error.__context__ = None
+    return error.with_traceback(None)
 
 
 def _most_telling(errors: list[GatewayError]) -> GatewayError:

@@ -130,7 +130,8 @@ class Upstream:
     async def _serve(self, reader, writer):
         self.connections.add(writer)
         self._tasks.add(asyncio.current_task())
-        with suppress(OSError, EOFError, asyncio.CancelledError):
+        # uvloop raises RuntimeError for a write after the gateway has hung up.
+        with suppress(OSError, EOFError, RuntimeError, asyncio.CancelledError):
             while True:
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")[:-2]
                 method, target, _ = first.split(" ")
