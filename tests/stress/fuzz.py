@@ -25,7 +25,7 @@ WORDS = """
     https:// http:// // www. google.com /url?q= /goto?url= &url= /amp/s/ /imgres?imgurl=
     /translate?u= .translate.goog .cdn.ampproject.org /c/s/ ?_x_tr_enc=0,1 0- xn--
     bad.example ok.example /p /../ site: -site: OR
-    %2e %2F %25 [::1] 0x7f.1 :443 ü ß 。 \u200d || ^ $doc *://*. /* @@ ## 0.0.0.0 domain
+    %2e %2F %25 %DA [::1] 0x7f.1 :443 ü ß 。 \u200d || ^ $doc *://*. /* @@ ## 0.0.0.0 domain
     Sun, Sunday, 06 29 Feb -Feb- 1994 9999 00:00:60 GMT qdr: cdr:1,cd_min: 1/2/2026 data:image/
 """.split()  # noqa: SIM905
 NAMES = """

@@ -207,6 +207,7 @@ class Soak:
         cut = (await callers).count(False)
         print(f"SIGTERM: {len(upstream.seen)} accepted, {dict(self.statuses)} answered, {cut} cut")
         assert self.statuses == {200: len(upstream.seen)} == {200: len(self.gateway.audit())}
+        assert not cut
 
 
 async def main(requests):
