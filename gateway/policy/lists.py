@@ -24,6 +24,7 @@ _COMMON_LINE = re.compile(
 )
 
 _COMMENT = re.compile(r"\[adblock|!|;|//|#(?![#@?$%][^\s#])|---\Z")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _INLINE_COMMENT = re.compile(r"\s+(?:[#!;]|//).*")
 _COSMETIC = re.compile(r"#[@?$%]{0,2}#")
 _HOSTS_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]*:[0-9a-f:]+(?:%\w+)?")
@@ -119,7 +120,7 @@ def _cells(
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            if any(row) and not _COMMENT.match(row[0]):
+            if any(row) and (not _COMMENT.match(row[0]) or _SPREADSHEET_ERROR.fullmatch(row[0])):
                 cell = row[column].strip() if column < len(row) else ""
                 yield above + reader.line_num, cell or "?"
     except csv.Error as error:

@@ -28,6 +28,7 @@ def denied(lines, url):
         'Domain type,Domain name,Contact\nCity,a.example,c.example\n,,\n"A, B",B.example,',
         "Blocked sites, 2026\n\nNote;DOMAIN\nx;a.example\ny; b.example",
         "rank\thost\n1\ta.example\n2\tb.example",
+        "rank,host\n#N/A,a.example\n#2,c.example\n#DIV/0!,b.example",
         'domain\n"a.example"\nb.example',
     ],
 )
