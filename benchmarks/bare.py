@@ -1,6 +1,7 @@
-"""serpgate's own server and transport with none of its work: the floor under its figures."""
+"""The server and the transport with none of serpgate's work: the floor under its figures."""
 
 import asyncio
+import os
 import sys
 
 import httpx
@@ -17,8 +18,8 @@ from gateway.upstream.transport import Transport, content
 FIXED = b'{"organic": [{"link": "https://ok.example/"}]}'.ljust(4500)
 
 
-async def main(port, upstream):
-    transport, url = Transport(), httpx.URL(f"{upstream}/search")
+def create_app():
+    transport, url = Transport(), httpx.URL(f"{os.environ['UPSTREAM']}/search")
 
     async def fixed(request):
         await request.body()
@@ -32,8 +33,13 @@ async def main(port, upstream):
 
     routes = [Route("/search", fixed, methods=["POST"]), Route("/relay", relay, methods=["POST"])]
     process.tune()
-    await Listener(Starlette(routes=routes), Address("127.0.0.1", port)).start()
+    return Starlette(routes=routes)
+
+
+async def main(port):
+    await Listener(create_app(), Address("127.0.0.1", port)).start()
     await asyncio.Event().wait()
 
 
-uvloop.run(main(int(sys.argv[1]), sys.argv[2]))
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1])))

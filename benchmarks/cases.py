@@ -43,13 +43,16 @@ def peers(rig):
         "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
     }
+    floors = {f"{server} relaying only": rig.bare(server, path="/relay") for server in SERVERS[:2]}
+    targets |= floors
     results = rig.compare(targets, seconds=2 * rig.seconds, rounds=rig.rounds + 2)
     litellm, plain = (results[name]["rate"] for name in ("LiteLLM", "Plain Starlette + httpx"))
     for name, result in results.items():
-        own = rates[name] = result["rate"]
+        own = result["rate"]
+        if name not in floors:
+            rates[name] = own
         yield name, rate(result), f"{own / litellm:.1f}x LiteLLM, {own / plain:.1f}x plain"
 
-    targets["hypercorn and the transport alone"] = rig.bare().but(path="/relay")
     results = rig.compare({"direct": rig.direct, **targets}, connections=1, seconds=2)
     assert not any(result["errors"] for result in results.values())
     added = {name: results[name]["median_ms"] - results["direct"]["median_ms"] for name in targets}
@@ -113,7 +116,7 @@ def scale(rig):
     small = rig.serpgate()
     crowded = rig.serpgate(rig.site(clients=10_000))
     targets = {"10 domains, one client": small, "1,000,000 domains": big, "10,000 clients": crowded}
-    yield from against(rig.compare(targets, rounds=rig.rounds + 2), "10 domains, one client")
+    yield from against(rig.compare_closely(targets), "10 domains, one client")
 
     replacement = big.folder / "next.txt"
     replacement.write_text(million(1))
@@ -157,7 +160,7 @@ def providers(rig):
     targets = {name: rig.serpgate(rig.site(rig.table("main", name))) for name in names}
     for ways in (3, 30):
         targets[f"{ways}-way fusion"] = _fusion(rig, [0] * ways)
-    yield from against(rig.compare(targets), "serper")
+    yield from against(rig.compare_closely(targets), "serper")
 
     alone = rig.serpgate(rig.site(rig.table("main", "serply", delay_ms=300)))
     results = rig.compare({"alone": alone, "fused": _fusion(rig, [100, 200, 300])}, 8, 2)

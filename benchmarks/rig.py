@@ -98,6 +98,12 @@ def pinned(core, command):
     return ["taskset", "-c", str(core), *map(str, command)]
 
 
+def asgi(server, module, port):
+    options = {"granian": "--interface asgi", "uvicorn": "--http httptools --no-access-log"}
+    common = f"--loop uvloop --port {port} --factory {module}:create_app"
+    return [BIN / server, *options[server].split(), *common.split()]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -172,18 +178,16 @@ class Rig(ExitStack):
 
     def serpgate(self, folder=None, server="hypercorn", **asking):
         folder, port = folder or self.site(), free_port()
-        app = ["--loop", "uvloop", "--port", port, "--factory", "gateway.app:create_app"]
-        command = {
-            "hypercorn": [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"],
-            "granian": [BIN / "granian", "--interface", "asgi", *app],
-            "uvicorn": [BIN / "uvicorn", "--http", "httptools", "--no-access-log", *app],
-        }[server]
+        own = [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"]
+        command = own if server == "hypercorn" else asgi(server, "gateway.app", port)
         environment = {"SERPGATE_CONFIG": str(folder / "gateway.toml")}
         return self.start(command, port, folder, env=environment, forbid="//denied", **asking)
 
-    def bare(self):
+    def bare(self, server="hypercorn", **asking):
         port = free_port()
-        return self.start([sys.executable, "-m", "benchmarks.bare", port, self.upstream()], port)
+        own = [sys.executable, "-m", "benchmarks.bare", port]
+        command = own if server == "hypercorn" else asgi(server, "benchmarks.bare", port)
+        return self.start(command, port, env={"UPSTREAM": self.upstream()}, **asking)
 
     def plain(self):
         folder, port = self.folder(), free_port()
@@ -254,3 +258,7 @@ class Rig(ExitStack):
             | {"errors": sum(run["errors"] for run in own)}
             for name, own in runs.items()
         }
+
+    def compare_closely(self, targets):
+        """Many short runs, for differences that are smaller than the machine's drift."""
+        return self.compare(targets, seconds=max(self.seconds // 2, 1), rounds=5 * self.rounds)
