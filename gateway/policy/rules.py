@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ from urllib.parse import unquote
 import ada_url
 
 from gateway.policy.hosts import suffixes
+from gateway.policy.table import DomainTable
 
 HOME_PAGE = "/"
 """As a pattern's path: that page alone."""
@@ -26,42 +26,6 @@ class Rule:
 
     def __str__(self) -> str:
         return f"{self.text} ({self.file}:{self.line})"
-
-
-class DomainTable:
-    """Domains with their line numbers, packed into hashed byte strings.
-
-    A dict of a million strings is four times the size, and holds the GIL for tens of
-    milliseconds each time it grows or is freed. Live searches would wait for that.
-    """
-
-    def __init__(self) -> None:
-        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
-        self._size = 0
-
-    def add(self, domain: str, line: int) -> None:
-        self._buckets[hash(domain) & 0xFFFF] += f"\n{domain} {line} ".encode()
-        self._size += 1
-
-    def find(self, host: str) -> tuple[str, int] | None:
-        """The nearest domain at or above this host, and its line."""
-        while host:
-            bucket = self._buckets.get(hash(host) & 0xFFFF)
-            if bucket and (start := bucket.find(f"\n{host} ".encode())) >= 0:
-                return host, int(bucket[start:].split(maxsplit=2)[1])
-            host = host.partition(".")[2]
-        return None
-
-    def __contains__(self, domain: str) -> bool:
-        return (found := self.find(domain)) is not None and found[0] == domain
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[tuple[int, str]]:
-        for bucket in self._buckets.values():
-            words = bucket.decode().split()
-            yield from zip(map(int, words[1::2]), words[::2], strict=True)
 
 
 @dataclass(frozen=True)

@@ -180,3 +180,11 @@ def test_path_rules_on_reddit_leave_the_rest_of_it():
     assert denied(lines, "https://www.reddit.com/r/aiArt/comments/1/")
     assert not denied(lines, "https://www.reddit.com/")
     assert not denied(lines, "https://www.reddit.com/r/Python/")
+
+
+@pytest.mark.parametrize("count", [9_999, 10_000, 25_000])
+def test_every_rule_of_a_long_list_is_found_with_its_line(count):
+    table = parse_list("list", (f"d{n}.example" for n in range(1, count + 1))).rules.domains
+    found = [table.find(f"www.d{n}.example") for n in range(count + 1)]
+    assert found == [None, *((f"d{n}.example", n) for n in range(1, count + 1))]
+    assert len(table) == count
