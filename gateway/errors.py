@@ -21,6 +21,10 @@ def bad_request(message: str) -> GatewayError:
     return GatewayError(400, "bad_request", message)
 
 
+def denied(message: str) -> GatewayError:
+    return GatewayError(403, "policy_denied", message)
+
+
 def busy(message: str) -> GatewayError:
     return GatewayError(503, "gateway_busy", message, retry_after="1")
 

@@ -8,7 +8,7 @@ import orjson
 
 from gateway.config.snapshot import Client, Snapshot
 from gateway.endpoints import DEFAULT_NUM, RESOLVE, SCRAPE, SearchRequest
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, denied
 from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
 from gateway.policy.judge import OPAQUE, Verdict, closed
@@ -53,9 +53,7 @@ class Pipeline:
         record, quota, count = call.errand.record, call.client.quota, len(request.items)
         if call.snapshot.server.log_queries:
             record.query = "\n".join(str(i.get("q", i.get("url", ""))) for i in request.items)
-        terms = call.client.policy.terms[request.endpoint]
-        if not terms.permitted:
-            raise _denied(closed(request.endpoint).reason)
+        terms = call.client.policy.terms_for(request.endpoint)
 
         second = await self._limits.take(quota, count)
         key = replay_key(request, call.errand)
@@ -156,13 +154,9 @@ def _distinct(verdicts: Sequence[Verdict]) -> list[Refusal]:
     return list({(v.host, v.reason): None for v in verdicts if not v.allowed})
 
 
-def _denied(message: str) -> GatewayError:
-    return GatewayError(403, "policy_denied", message)
-
-
 def _refuse_url(record: Record, verdict: Verdict) -> GatewayError:
     record.refused = _distinct([verdict])
     # The rule is for the audit log. A caller learns only what it can do something about.
     if verdict.host:
-        return _denied("url is not a source that the policy allows")
-    return _denied(f"url cannot be checked: {verdict.reason}")
+        return denied("url is not a source that the policy allows")
+    return denied(f"url cannot be checked: {verdict.reason}")

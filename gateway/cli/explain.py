@@ -5,9 +5,7 @@ import orjson
 from gateway.api.params import parse_request
 from gateway.cli import UsageError, options, printable
 from gateway.endpoints import ENDPOINTS, Json
-from gateway.errors import GatewayError
 from gateway.policy.explain import explain
-from gateway.policy.judge import closed
 
 
 def run(arguments: Namespace) -> int:
@@ -17,10 +15,8 @@ def run(arguments: Namespace) -> int:
     policy, endpoint = options.policy(arguments, policies), ENDPOINTS[arguments.endpoint]
     report: Json = {"urls": [explain(policy, endpoint, url) for url in arguments.urls]}
     if arguments.query is not None:
-        if not policy.terms[endpoint].permitted:
-            raise GatewayError(403, "policy_denied", closed(endpoint).reason)
+        steering = policy.terms_for(endpoint).steering
         request = parse_request(endpoint, {"q": arguments.query.strip()}, {})
-        steering = policy.terms[endpoint].steering
         report["sent"] = [
             {
                 "upstream": upstream.name,

@@ -88,7 +88,9 @@ class Judge:
         """The verdict on every link that starts like this, if there is one. It is remembered."""
         if len(origin) > _LONGEST_ORIGIN or (host := host_of(origin)) is None:
             return None
-        verdict = UNRESTRICTED if self._open else None if may_wrap(host) else self.host(host)
+        if may_wrap(host) and not self._open:
+            return None
+        verdict = UNRESTRICTED if self._open else self.host(host)
         if verdict:
             if len(self._by_origin) >= _REMEMBERED_HOSTS:
                 self._by_origin.clear()

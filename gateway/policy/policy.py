@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import reduce
 
 from gateway.endpoints import ENDPOINTS, Endpoint
-from gateway.policy.judge import AllowSet, Judge, MediaJudge
+from gateway.errors import denied
+from gateway.policy.judge import AllowSet, Judge, MediaJudge, closed
 from gateway.policy.query import NO_STEERING, Steering, intersect
 from gateway.policy.rules import RuleSet
 
@@ -68,6 +69,13 @@ class Policy:
         """The terms if every layer were enforced. Empty when every layer is."""
         if not all(layer.enforced for layer in layers):
             self.reported = self._terms_by_endpoint(layers)
+
+    def terms_for(self, endpoint: Endpoint) -> Terms:
+        """Raises a 403 for an endpoint that the policy has closed."""
+        terms = self.terms[endpoint]
+        if not terms.permitted:
+            raise denied(closed(endpoint).reason)
+        return terms
 
     def _terms_by_endpoint(self, layers: Sequence[Layer]) -> dict[Endpoint, Terms]:
         shared: dict[tuple[Layer, ...], tuple[Judge, Judge, Steering]] = {}
