@@ -180,7 +180,8 @@ def _plain_names(line: str) -> list[str]:
     first, *rest = fields = _FIELD.findall(line.partition("#")[0]) or [""]
     if _HOSTS_ADDRESS.fullmatch(first) and rest:
         return rest
-    if not rest or all(map(_BARE_NAME.fullmatch, fields)) or all("://" in f for f in fields):
+    more_names = "." in first and all(map(_BARE_NAME.fullmatch, rest))
+    if not rest or more_names or all("://" in text for text in fields):
         return fields
     if not re.match(r" *[,;\t]", line.removeprefix(first)):
         raise _Skip("not a rule")

@@ -128,6 +128,11 @@ def test_each_name_on_a_line_stands_or_falls_alone():
     assert parsed.skipped == {"invalid domain": 1}
 
 
+@pytest.mark.parametrize("line", ["a.example/blog, b.example", "*.a.example b.example"])
+def test_a_name_after_a_path_or_wildcard_rule_is_kept(line):
+    assert parse_list("list", [line]).rules.hosts() == ["a.example", "b.example"]
+
+
 def test_patterns_keep_their_formats_meaning():
     assert denied(["||a.example/ad"], "https://a.example/advert")
     assert not denied(["||a.example/ad^"], "https://a.example/advert")
