@@ -16,7 +16,6 @@ from tests.support.providers import FULL, POLICY, STEERED, TODAY, WIRES
 from tests.support.upstream import Answer
 
 OK, BAD = "https://ok.example/a", "https://bad.ok.example/a"
-MODELS = ("claude", "openai", "muse")
 every_provider = pytest.mark.parametrize("name", WIRES)
 
 
@@ -94,7 +93,7 @@ async def test_empty_missing_and_failing_replies(using, upstream, name, caplog):
         (wire.flagged, 502, failed),
         ({"success": False}, 502, failed),
         ({"message": "secret"}, 502, failed),
-        (["not", "an", "object"], 502, failed if name in MODELS else "upstream_bad_reply"),
+        (["not", "an", "object"], 502, "upstream_bad_reply"),
     ]:
         upstream.answers(answer)
         response = await gateway.search()
@@ -300,7 +299,9 @@ async def test_a_failure_in_disguise_is_a_502(using, upstream, name, answer, cod
 )
 async def test_another_engines_click_counter_hides_no_source(using, counter):
     unreadable = "https://www.bing.com/ck/a?u=a1aHR0cHM6Ly9iYWQuZXhhbXBsZS8"
-    hits = (counter.format("bad.example"), unreadable, counter.format("ok.example"))
+    # Cut at 4,096 characters, this would name the host bad.exam.
+    overlong = "https://duckduckgo.com/l/?".ljust(4074, "x") + "&uddg=https://bad.example/"
+    hits = (counter.format("bad.example"), unreadable, overlong, counter.format("ok.example"))
     assert await (await using("searxng", *hits)).links() == [OK]
 
 

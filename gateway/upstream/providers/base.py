@@ -125,6 +125,9 @@ class Provider(ABC):
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         """None for a success."""
+        if 200 <= status < 300 and not isinstance(data, dict):
+            # Only an object can flag a failure. Whether this shape is right is for `read` to say.
+            return None
         found = self.quirks(status, data if isinstance(data, dict) else {})
         if found is None and not 200 <= status < 300:
             found = _BY_STATUS.get(status, Problem.FAILED)

@@ -14,7 +14,7 @@ _CLICK_COUNTER = re.compile(
     r"|(?:\w+\.)?bing\.com/(?:ck/|aclick|news/apiclick))",
     re.IGNORECASE,
 )
-_CLICK_TARGET = re.compile(r"/RU=(http.*?)/R[KS]=|[?&](?:uddg|url)=(http[^&]*)")
+_CLICK_TARGET = re.compile(r"/RU=(http(?:(?!/RU=).)*?)/R[KS]=|[?&](?:uddg|url)=(http[^&]*)")
 _MAX_COUNTER = 4096
 _URLS = frozenset({"imageUrl", "thumbnailUrl"})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})
@@ -78,6 +78,6 @@ def _convert(name: str, value: Any) -> Any:
 
 
 def _behind_counter(link: str) -> str | None:
-    match = _CLICK_TARGET.search(link[:_MAX_COUNTER])
+    match = _CLICK_TARGET.search(link) if len(link) <= _MAX_COUNTER else None
     target = unquote(match[1] or match[2]) if match else None
     return None if target is None or _CLICK_COUNTER.match(target) else target
