@@ -2,9 +2,13 @@ FROM python:3.13-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
+COPY config config
+COPY policies policies
+# The wheel's starter files are this folder's own, which may hold keys by now, so they are removed.
 RUN python -m venv /opt/serpgate \
     && /opt/serpgate/bin/pip install --no-cache-dir --constraint constraints.txt ".[mcp,redis,tls]" \
-    && /opt/serpgate/bin/pip uninstall --yes pip
+    && /opt/serpgate/bin/pip uninstall --yes pip \
+    && rm -r /opt/serpgate/lib/*/site-packages/gateway/starter
 
 FROM python:3.13-slim-bookworm
 COPY --from=build /opt/serpgate /opt/serpgate

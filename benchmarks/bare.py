@@ -10,9 +10,9 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway import process
 from gateway.config.schema import Address
-from gateway.listener import Listener
+from gateway.server import process
+from gateway.server.listener import Listener
 from gateway.upstream.transport import Transport, content
 
 FIXED = b'{"organic": [{"link": "https://ok.example/"}]}'.ljust(4500)

@@ -8,15 +8,15 @@ from functools import partial
 from starlette.applications import Starlette
 from starlette.types import Lifespan, Receive, Scope, Send
 
-from gateway import process
 from gateway.api import health, openwebui, serper
 from gateway.api.admin import admin_app
 from gateway.api.door import Door, not_found
 from gateway.api.mcp import LazyMcp
 from gateway.config.loader import Loader, find_config
 from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH
-from gateway.listener import Listener
 from gateway.runtime import Gateway
+from gateway.server import process
+from gateway.server.listener import Listener
 
 log = logging.getLogger(__name__)
 

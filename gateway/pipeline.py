@@ -12,7 +12,7 @@ from gateway.errors import GatewayError, denied
 from gateway.observe.record import Record, Refusal
 from gateway.policy.filter import Filtered, filter_reply, scraped_elsewhere
 from gateway.policy.judge import OPAQUE, Verdict, closed
-from gateway.policy.policy import Terms
+from gateway.policy.policy import EndpointPolicy
 from gateway.replays import Replays, replay_key
 from gateway.state.limits import Limits
 from gateway.summary import as_it_came, summarize
@@ -53,7 +53,7 @@ class Pipeline:
         record, quota, count = call.errand.record, call.client.quota, len(request.items)
         if call.snapshot.server.log_queries:
             record.query = "\n".join(str(i.get("q", i.get("url", ""))) for i in request.items)
-        terms = call.client.policy.terms_for(request.endpoint)
+        terms = call.client.policy.for_endpoint(request.endpoint)
 
         second = await self._limits.take(quota, count)
         key = replay_key(request, call.errand)
@@ -66,7 +66,9 @@ class Pipeline:
                 self._limits.give_back(quota, count, second, minute_too=not record.attempts)
             raise
 
-    async def _answer(self, call: Call, request: SearchRequest, terms: Terms, key: bytes) -> Answer:
+    async def _answer(
+        self, call: Call, request: SearchRequest, terms: EndpointPolicy, key: bytes
+    ) -> Answer:
         errand, route = call.errand, call.snapshot.routes[request.endpoint]
         if terms.restricted:
             _strip_queries(request)
@@ -99,7 +101,7 @@ class Pipeline:
         return Answer(body, results[0].removed)
 
     async def _check_urls(
-        self, request: SearchRequest, terms: Terms, route: Route, errand: Errand
+        self, request: SearchRequest, terms: EndpointPolicy, route: Route, errand: Errand
     ) -> None:
         """Before any transport. An opaque URL is replaced by the real one, which is judged."""
         opaque = [item["url"] for item in request.items if terms.pages.link(item["url"]) is OPAQUE]
@@ -118,7 +120,9 @@ def _strip_queries(request: SearchRequest) -> None:
             item["q"] = item["q"].strip()
 
 
-def _filter(pages: Pages, request: SearchRequest, terms: Terms, route: Route) -> list[Filtered]:
+def _filter(
+    pages: Pages, request: SearchRequest, terms: EndpointPolicy, route: Route
+) -> list[Filtered]:
     endpoint, results = request.endpoint, []
     for item, own in zip(request.items, pages, strict=True):
         if len(own) == 1 and not route.fuse:
@@ -139,7 +143,9 @@ def _record(record: Record, results: list[Filtered]) -> None:
     record.refused = _distinct(refusals)
 
 
-def _report(record: Record, request: SearchRequest, results: list[Filtered], terms: Terms) -> None:
+def _report(
+    record: Record, request: SearchRequest, results: list[Filtered], terms: EndpointPolicy
+) -> None:
     """Note what a policy in report mode would have taken from what is being delivered."""
     endpoint = request.endpoint
     verdicts = [v for r in results for v in filter_reply(r.reply, endpoint, terms).refusals]

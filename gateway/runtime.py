@@ -21,7 +21,7 @@ from gateway.pipeline import Pipeline
 from gateway.replays import Replays
 from gateway.state.cache import Cache
 from gateway.state.limits import Limits
-from gateway.state.shared import Shared
+from gateway.state.redis_link import RedisLink
 from gateway.upstream.fetcher import Fetcher
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.resolver import Resolver
@@ -39,9 +39,9 @@ class Gateway:
         self.config = LiveConfig(loader)
         self._path = loader.path
         snapshot = self.config.snapshot
-        self.shared = Shared(url) if (url := snapshot.server.redis_url) else None
-        self.cache = Cache(self.shared)
-        self.limits = Limits(snapshot.state_dir, self.shared)
+        self.redis = RedisLink(url) if (url := snapshot.server.redis_url) else None
+        self.cache = Cache(self.redis)
+        self.limits = Limits(snapshot.state_dir, self.redis)
         self.board = HealthBoard()
         self._sender = Sender(self.board)
         self._resolver = Resolver(self._sender, self.cache, self.board)
@@ -77,8 +77,8 @@ class Gateway:
                 stack.callback(_close_audit, self.audit)
             stack.push_async_callback(_stop, self._tasks)
             self.keep_running(self.config.run(self._apply))
-            if self.shared:
-                self.keep_running(self.shared.run())
+            if self.redis:
+                self.keep_running(self.redis.run())
             yield
 
     def _apply(self, snapshot: Snapshot) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from gateway.endpoints import Endpoint, Json
 from gateway.policy.filter import Filtered
-from gateway.policy.policy import Terms
+from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Page
 from gateway.upstream.router import Failures
 
 
-def as_it_came(terms: Terms, pages: Sequence[Page]) -> bool:
+def as_it_came(terms: EndpointPolicy, pages: Sequence[Page]) -> bool:
     """With nothing to restrict it, Serper's own reply gains nothing."""
     return (
         not (terms.restricted or terms.max_results) and pages[0].upstream.provider.name == "serper"

@@ -7,10 +7,11 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import settings
 
-from gateway import listener, process, server
+from gateway.cli import serving
 from gateway.config import watcher
 from gateway.config.loader import Loader
 from gateway.runtime import Gateway
+from gateway.server import listener, process
 from gateway.upstream import retry
 from tests.support import missing, tripwire
 from tests.support.gateway import Process, Running, Site
@@ -71,7 +72,9 @@ def start(stack, site, monkeypatch):
             site.write(site.policy, policy)
         gateway = Gateway(Loader(site.config))
         await stack.enter_async_context(gateway.running(audit=False))
-        running = Running(gateway, await stack.enter_async_context(server.listening(gateway)), site)
+        running = Running(
+            gateway, await stack.enter_async_context(serving.listening(gateway)), site
+        )
         stack.push_async_callback(running.http.aclose)
         return running
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gateway import providers
 from gateway.cli import main
 from gateway.config import schema
 from gateway.config.files import Files
 from gateway.config.loader import Loader
-from gateway.upstream import providers
-from gateway.upstream.translate import Adapter, Dates
+from gateway.providers.translate import Adapter, Dates
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -31,9 +31,9 @@ def routes(gateway: Gateway) -> list[Route]:
 
 
 async def redis_state(gateway: Gateway) -> str:
-    if gateway.shared is None:
+    if gateway.redis is None:
         return "off"
-    return "ok" if await gateway.shared.call("PING") else "down"
+    return "ok" if await gateway.redis.call("PING") else "down"
 
 
 def _upstream(gateway: Gateway, name: str) -> Json:

@@ -78,8 +78,8 @@ class _GatewayCollector(Collector):
         dropped = gateway.audit.dropped if gateway.audit else 0
         yield _counter("audit_dropped", "Audit lines that stdout did not take", dropped)
         yield _gauge("tasks", "asyncio tasks alive", len(asyncio.all_tasks()))
-        if gateway.shared:
-            yield _gauge("redis_up", "1 while Redis answers", gateway.shared.up)
+        if gateway.redis:
+            yield _gauge("redis_up", "1 while Redis answers", gateway.redis.up)
 
 
 def _counter(name: str, text: str, samples: _Samples | float, *labels: str) -> Metric:

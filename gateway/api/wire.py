@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.api.timeout import SharedTimeout
 from gateway.errors import GatewayError, bad_request
-from gateway.process import keep_in_step
+from gateway.server.process import keep_in_step
 
 MAX_BODY_BYTES = 1024 * 1024
 JSON = (b"content-type", b"application/json")

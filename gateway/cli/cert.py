@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError('this needs the tls extra; install it with pip install ".[tls]"')
     import certifi
 
-    from gateway.certificates import issue, new_authority
+    from gateway.server.certificates import issue, new_authority
 
     folder = Path(arguments.folder).absolute()
     ca, cert, key, bundle = (folder / f"{name}.pem" for name in ("ca", "cert", "key", "bundle"))

@@ -5,14 +5,13 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from gateway import server
-from gateway.cli import demo_upstream, options
+from gateway.cli import demo_upstream, options, serving
 from gateway.cli.search import describe, search, show
 from gateway.config.loader import Loader
 from gateway.config.schema import Address
 from gateway.endpoints import SEARCH
-from gateway.listener import Listener
 from gateway.runtime import Gateway
+from gateway.server.listener import Listener
 
 _CONFIG = """\
 policy_dir = "policies"
@@ -37,7 +36,7 @@ def run(arguments: Namespace) -> int:
     # The stand-in is on this machine, where a proxy could not find it.
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     with tempfile.TemporaryDirectory(prefix="serpgate-demo-") as folder:
-        server.run(_demo(Path(folder), options.listen(arguments) or _free(8080)))
+        serving.run(_demo(Path(folder), options.listen(arguments) or _free(8080)))
     return 0
 
 
@@ -50,8 +49,8 @@ async def _demo(folder: Path, listen: Address) -> None:
     policy.write_text(_POLICY)
 
     gateway = Gateway(Loader(config, listen))
-    stop = server.stop_signal(gateway)
-    async with gateway.running(audit=False), server.listening(gateway) as listeners:
+    stop = serving.stop_signal(gateway)
+    async with gateway.running(audit=False), serving.listening(gateway) as listeners:
         print("serpgate demo: the real gateway, before a stand-in whose results are made up.\n")
         print(f'Before the policy, "{demo_upstream.QUERY}" finds:')
         for row in demo_upstream.rows():

@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> int:
     policy, endpoint = options.policy(arguments, policies), ENDPOINTS[arguments.endpoint]
     report: Json = {"urls": [explain(policy, endpoint, url) for url in arguments.urls]}
     if arguments.query is not None:
-        steering = policy.terms_for(endpoint).steering
+        steering = policy.for_endpoint(endpoint).steering
         request = parse_request(endpoint, {"q": arguments.query.strip()}, {})
         report["sent"] = [
             {

@@ -3,12 +3,14 @@ from pathlib import Path
 
 from gateway.cli import UsageError
 
-STARTER = Path(__file__).with_name("starter")
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the repository's own config/ and policies/. A checkout has them at its root.
+STARTER = _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
 
 
 def run(arguments: Namespace) -> int:
     folder = Path(arguments.folder)
-    sources = sorted(path for path in STARTER.rglob("*") if path.is_file())
+    sources = [STARTER / "config" / "gateway.toml", *sorted(STARTER.glob("policies/**/*.*"))]
     write_new({folder / path.relative_to(STARTER): path.read_bytes() for path in sources})
     config = "" if folder == Path() else f" --config {folder / 'config' / 'gateway.toml'}"
     print(

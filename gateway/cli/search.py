@@ -4,9 +4,8 @@ from typing import Any
 
 import orjson
 
-from gateway import server
 from gateway.api.params import parse_request
-from gateway.cli import UsageError, options, printable
+from gateway.cli import UsageError, options, printable, serving
 from gateway.config.snapshot import Client
 from gateway.endpoints import ENDPOINTS, Endpoint
 from gateway.observe.record import Record
@@ -25,7 +24,7 @@ def run(arguments: Namespace) -> int:
         async with gateway.running(audit=False):
             return await search(gateway, policy, endpoint, arguments.query)
 
-    answer, record = server.run(once())
+    answer, record = serving.run(once())
     if arguments.json:
         print(orjson.dumps(orjson.loads(answer.body), option=orjson.OPT_INDENT_2).decode())
     else:

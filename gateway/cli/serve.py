@@ -1,10 +1,9 @@
 from argparse import Namespace
 
-from gateway import server
-from gateway.cli import options
+from gateway.cli import options, serving
 from gateway.runtime import Gateway
 
 
 def run(arguments: Namespace) -> int:
-    server.run(server.serve(Gateway(options.loader(arguments))))
+    serving.run(serving.serve(Gateway(options.loader(arguments))))
     return 0

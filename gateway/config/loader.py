@@ -15,7 +15,7 @@ from gateway.config.snapshot import Snapshot
 from gateway.config.upstreams import load_routes, load_upstreams, require_extra
 from gateway.endpoints import Endpoint
 from gateway.errors import ConfigError, Fault
-from gateway.state.shared import Shared
+from gateway.state.redis_link import RedisLink
 from gateway.upstream.model import Route, Upstream, origin_of
 
 DEFAULT_PATH = "config/gateway.toml"
@@ -115,7 +115,7 @@ def _check_redis(config: Config, url: str) -> None:
     require_extra(config, "server.redis_url", "redis")
     if not config.has_fault("server.redis_url"):
         try:
-            Shared(url)
+            RedisLink(url)
         except (ValueError, TypeError):
             config.fault("server.redis_url", "must be like redis://host:6379/0")
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
+from gateway import providers
 from gateway.endpoints import ENDPOINTS
 from gateway.policy.hosts import normalize_domain, normalize_suffix
-from gateway.upstream import providers
 
 MAX_INLINE_DOMAINS = 10
 NAME_PATTERN = r"\w[\w.@-]{0,63}"

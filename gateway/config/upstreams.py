@@ -8,12 +8,12 @@ from importlib.util import find_spec
 import ada_url
 import httpx
 
+from gateway import providers
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import RouteTable, UpstreamTable
 from gateway.endpoints import ENDPOINTS, Endpoint
-from gateway.upstream import providers
+from gateway.providers.base import Provider
 from gateway.upstream.model import Route, Upstream
-from gateway.upstream.providers.base import Provider
 
 _BASE_URL = re.compile(r"https?://[^/\\\s]*[^/\\\s:](?:/[^\\\s]*)?", re.IGNORECASE)
 

@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 from gateway.endpoints import Endpoint, Json
 from gateway.policy.judge import Verdict, closed
-from gateway.policy.policy import Policy, Terms
+from gateway.policy.policy import EndpointPolicy, Policy
 
 
 def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
     # People paste bare domains.
     link = url.strip() if re.match(r"[^/?#]*://", url) else f"https://{url.strip()}"
-    verdict = _verdict(policy.terms[endpoint], endpoint, link)
+    verdict = _verdict(policy.enforced[endpoint], endpoint, link)
     outcome = "allowed" if verdict.allowed else "refused"
     if verdict.allowed and endpoint in policy.reported:
         verdict = _verdict(policy.reported[endpoint], endpoint, link)
@@ -27,5 +27,5 @@ def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
     }
 
 
-def _verdict(terms: Terms, endpoint: Endpoint, link: str) -> Verdict:
-    return terms.pages.link(link) if terms.permitted else closed(endpoint)
+def _verdict(applied: EndpointPolicy, endpoint: Endpoint, link: str) -> Verdict:
+    return applied.pages.link(link) if applied.permitted else closed(endpoint)

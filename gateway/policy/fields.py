@@ -16,7 +16,7 @@ def _names(text: str) -> frozenset[str]:
 CONTAINERS = frozenset({dict, list})
 SOURCES = _names("link website")
 # Text is left alone even when it is a URL. The numbers are here so that the walk skips them.
-PLAIN = _names("""
+TEXT_FIELDS = _names("""
     title snippet description question answer text markdown query q date displayedLink
     snippetHighlighted @context position imageWidth imageHeight thumbnailWidth thumbnailHeight
     rating ratingCount price latitude longitude type engine num page gl hl domain
@@ -57,7 +57,7 @@ def role_of(name: str) -> Role:
 def _role_of(name: str) -> Role:
     if is_url(name):
         return Role.KEYED_BY_URL
-    if name in PLAIN:
+    if name in TEXT_FIELDS:
         return Role.TEXT
     if _MEDIA_NAME.fullmatch(name):
         return Role.MEDIA
@@ -83,7 +83,7 @@ def is_link(role: Role, value: object) -> bool:
 def own_links(item: Json) -> Iterator[object]:
     """The links among an object's own fields, lists of bare links included."""
     for name, value in item.items():
-        if name not in PLAIN:
+        if name not in TEXT_FIELDS:
             role = role_of(name)
             for entry in value if isinstance(value, list) and role is not Role.LINK else (value,):
                 if is_link(role, entry):

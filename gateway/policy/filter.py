@@ -8,14 +8,14 @@ from gateway.policy import fields
 from gateway.policy.fields import CONTAINERS, Role
 from gateway.policy.hosts import breadcrumb_host, host_of
 from gateway.policy.judge import MALFORMED, NO_SOURCE, OPAQUE, Verdict
-from gateway.policy.policy import Terms
+from gateway.policy.policy import EndpointPolicy
 from gateway.policy.wrappers import is_google, unwrap
 
 MAX_DEPTH = 32
 """Anything nested deeper is dropped unread."""
 
 _GONE: Any = object()
-_SETTLED = fields.PLAIN | fields.SOURCES
+_SETTLED = fields.TEXT_FIELDS | fields.SOURCES
 
 
 @dataclass(slots=True)
@@ -32,19 +32,21 @@ class Filtered:
     """Links that could be judged once they are resolved."""
 
 
-def filter_reply(reply: Json, endpoint: Endpoint, terms: Terms, num: int | None = None) -> Filtered:
+def filter_reply(
+    reply: Json, endpoint: Endpoint, policy: EndpointPolicy, num: int | None = None
+) -> Filtered:
     """What may be delivered of a reply, with its main list cut to `num` rows afterwards."""
-    return _Walk(endpoint, terms).run(reply, num)
+    return _Walk(endpoint, policy).run(reply, num)
 
 
-def scraped_elsewhere(reply: Json, terms: Terms) -> Verdict | None:
+def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> Verdict | None:
     """The refusal, if a scraped page calls itself by a URL that does not pass."""
     metadata = reply.get("metadata")
     claimed = metadata.get("og:url") if isinstance(metadata, dict) else None
     for link in claimed if isinstance(claimed, list) else [claimed]:
         if isinstance(link, str):
             link = link.strip()
-            verdict = terms.pages.link(f"https:{link}" if link.startswith("//") else link)
+            verdict = policy.pages.link(f"https:{link}" if link.startswith("//") else link)
             if not verdict.allowed and verdict is not MALFORMED:
                 return verdict
     return None
@@ -53,10 +55,10 @@ def scraped_elsewhere(reply: Json, terms: Terms) -> Verdict | None:
 class _Walk:
     """`sourced` says that an enclosing item has passed, and so vouches for plain text."""
 
-    def __init__(self, endpoint: Endpoint, terms: Terms) -> None:
+    def __init__(self, endpoint: Endpoint, policy: EndpointPolicy) -> None:
         self.endpoint = endpoint
-        self.terms = terms
-        self.judge = terms.pages.link
+        self.policy = policy
+        self.judge = policy.pages.link
         self.out = Filtered()
         self.block = ""
         self.main = endpoint.rows
@@ -117,7 +119,7 @@ class _Walk:
                 out.unresolved += 1
             else:
                 out.filtered += 1
-        kept = kept[:num][: self.terms.max_results]
+        kept = kept[:num][: self.policy.max_results]
         out.delivered = len(kept)
         return kept
 
@@ -136,14 +138,14 @@ class _Walk:
                 return _GONE
             if self.block == "shopping" and _is_google_page(item["link"]):
                 # Google's page for an offer does not say whose offer it is.
-                if self.terms.needs_source:
+                if self.policy.needs_source:
                     return self.refuse(NO_SOURCE)
                 if denial := self.denied_label(item):
                     return self.refuse(denial)
         elif "website" not in item:
             if fields.is_prompt(item, self.block):
                 return item
-            links = () if fields.PLAIN.issuperset(item) else tuple(fields.own_links(item))
+            links = () if fields.TEXT_FIELDS.issuperset(item) else tuple(fields.own_links(item))
             for link in links:
                 if not self.passes(link, item):
                     return _GONE
@@ -159,16 +161,16 @@ class _Walk:
         kept = self.members(item, False, depth)
         if self.refused_links > refused_before:
             return _GONE if self.block == self.main else _linked_parts(kept)
-        if self.terms.needs_source and _linked_parts(kept) is _GONE:
+        if self.policy.needs_source and _linked_parts(kept) is _GONE:
             return self.refuse(NO_SOURCE)
         return kept
 
     def denied_label(self, item: Json) -> Verdict | None:
-        return next(filter(None, map(self.terms.pages.denial, fields.labelled_hosts(item))), None)
+        return next(filter(None, map(self.policy.pages.denial, fields.labelled_hosts(item))), None)
 
     def members(self, item: Json, sourced: bool, depth: int, all_links: bool = False) -> Json:
         kept = item
-        settled = fields.PLAIN if all_links else _SETTLED
+        settled = fields.TEXT_FIELDS if all_links else _SETTLED
         for name, value in item.items():
             if name in settled and type(value) not in CONTAINERS:
                 continue
@@ -201,7 +203,7 @@ class _Walk:
 
     def entries(self, role: Role, entries: list[Any], sourced: bool, depth: int) -> list[Any]:
         # In a block of bare values, nothing but a link can show a source.
-        links_only = depth == 1 and not sourced and self.terms.needs_source
+        links_only = depth == 1 and not sourced and self.policy.needs_source
         kept = []
         for entry in entries:
             if type(entry) is dict:
@@ -225,14 +227,14 @@ class _Walk:
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))
-        verdict = self.terms.pages.host(host) if host else None
+        verdict = self.policy.pages.host(host) if host else None
         if verdict and not verdict.allowed:
             return verdict
         self.out.opaque.append(link)
-        return verdict if verdict and self.terms.trust_displayed_link else OPAQUE
+        return verdict if verdict and self.policy.trust_displayed_link else OPAQUE
 
     def shows(self, media: object) -> bool:
-        verdict = self.terms.media.link(media)
+        verdict = self.policy.media.link(media)
         if not verdict.allowed:
             self.refuse(verdict)
         return verdict.allowed

@@ -13,7 +13,7 @@ import idna
 # Parsers disagree about user-info, backslashes, escapes in a host and control characters.
 # A link that holds one is refused, so no client can read another host out of it than we did.
 _REST = r"(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
-_PLAIN_LINK = re.compile(rf"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+){_REST}")
+_UNAMBIGUOUS_LINK = re.compile(rf"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+){_REST}")
 ORDINARY_NAME = r"((?:(?!xn--|-)[a-z0-9-]{1,63}+(?<!-)\.){1,3}[a-z]{2,24})"
 """Nearly every name looks like this, and every parser leaves it as it is."""
 _ORDINARY_LINK = re.compile(rf"https?://{ORDINARY_NAME}{_REST}")
@@ -99,7 +99,7 @@ def host_of(link: object) -> str | None:
         return None
     if ordinary := _ORDINARY_LINK.fullmatch(link):
         return ordinary[1]
-    match = _PLAIN_LINK.fullmatch(link)
+    match = _UNAMBIGUOUS_LINK.fullmatch(link)
     return host_of_authority(match[1]) if match else None
 
 

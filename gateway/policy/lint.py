@@ -98,8 +98,8 @@ def _outside(layers: Sequence[Layer], domain: str) -> str | None:
 
 
 def _steering(policy: Policy) -> Iterator[str]:
-    terms = policy.terms[SEARCH]
-    steering = terms.steering
+    applied = policy.enforced[SEARCH]
+    steering = applied.steering
     if steering is NO_STEERING:
         return
     try:
@@ -108,7 +108,7 @@ def _steering(policy: Policy) -> Iterator[str]:
         space = max(room(steering.required, steering.deny), 0)
         yield f"its domains leave only {space} characters for a query; move some to a list"
         return
-    if terms.needs_source and not any("(site:" in query for query in sent):
+    if applied.needs_source and not any("(site:" in query for query in sent):
         yield (
             "its allow set is too wide to steer the query, so searches may come back nearly "
             "empty; narrow it, or raise max_query_shards"

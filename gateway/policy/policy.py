@@ -1,4 +1,4 @@
-"""A named policy: a chain of layers, and the terms that they set on each endpoint."""
+"""A named policy: a chain of layers, and what they ask of each endpoint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Layer:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class EndpointPolicy:
     """What a policy asks of one endpoint."""
 
     permitted: bool
@@ -64,29 +64,29 @@ class Policy:
         self.layers = tuple(layers)
         self.judge = _judges(layers)[0]
         """Every layer's rules, whatever its mode and exemptions."""
-        self.terms = self._terms_by_endpoint([layer for layer in layers if layer.enforced])
-        self.reported: dict[Endpoint, Terms] = {}
-        """The terms if every layer were enforced. Empty when every layer is."""
+        self.enforced = self._by_endpoint([layer for layer in layers if layer.enforced])
+        self.reported: dict[Endpoint, EndpointPolicy] = {}
+        """What would apply if every layer were enforced. Empty when every layer is."""
         if not all(layer.enforced for layer in layers):
-            self.reported = self._terms_by_endpoint(layers)
+            self.reported = self._by_endpoint(layers)
 
-    def terms_for(self, endpoint: Endpoint) -> Terms:
+    def for_endpoint(self, endpoint: Endpoint) -> EndpointPolicy:
         """Raises a 403 for an endpoint that the policy has closed."""
-        terms = self.terms[endpoint]
-        if not terms.permitted:
+        policy = self.enforced[endpoint]
+        if not policy.permitted:
             raise denied(closed(endpoint).reason)
-        return terms
+        return policy
 
-    def _terms_by_endpoint(self, layers: Sequence[Layer]) -> dict[Endpoint, Terms]:
+    def _by_endpoint(self, layers: Sequence[Layer]) -> dict[Endpoint, EndpointPolicy]:
         shared: dict[tuple[Layer, ...], tuple[Judge, Judge, Steering]] = {}
         caps = [layer.max_results for layer in layers if layer.max_results]
-        terms = {}
+        policies = {}
         for endpoint in ENDPOINTS.values():
             governing = tuple(layer for layer in layers if layer.governs(endpoint))
             if governing not in shared:
                 shared[governing] = (*_judges(governing), _steering(governing, layers))
             pages, media, steering = shared[governing]
-            terms[endpoint] = Terms(
+            policies[endpoint] = EndpointPolicy(
                 permitted=all(endpoint.name in layer.endpoints for layer in layers),
                 restricted=bool(governing),
                 needs_source=any(layer.allow for layer in governing),
@@ -96,7 +96,7 @@ class Policy:
                 max_results=min(caps, default=None),
                 trust_displayed_link=_trusts_breadcrumbs(layers, governing),
             )
-        return terms
+        return policies
 
 
 def _judges(layers: Sequence[Layer]) -> tuple[Judge, Judge]:

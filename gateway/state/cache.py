@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
 
 from gateway.errors import GatewayError
-from gateway.state.shared import Shared
+from gateway.state.redis_link import RedisLink
 
 _ENTRY_OVERHEAD = 300
 _MAX_SHARED_BYTES = 1024 * 1024
@@ -33,8 +33,8 @@ F = TypeVar("F", bound=Fetched)
 
 
 class Cache:
-    def __init__(self, shared: Shared | None) -> None:
-        self._shared = shared
+    def __init__(self, redis: RedisLink | None) -> None:
+        self._redis = redis
         self._entries: OrderedDict[str | bytes, tuple[float, bytes]] = OrderedDict()
         self._flights: dict[str, list[asyncio.Future[bytes | None]]] = {}
         self.ttl = 0.0
@@ -62,8 +62,8 @@ class Cache:
 
     async def get(self, key: str) -> bytes | None:
         value = self.peek(key)
-        if value is None and self._shared and self.ttl:
-            stored = await self._shared.call("GET", _PREFIX + key)
+        if value is None and self._redis and self.ttl:
+            stored = await self._redis.call("GET", _PREFIX + key)
             if stored and len(stored) > _STAMP.size:
                 # Keeping the first replica's stamp stops copies from outliving the original.
                 stamp = min(_STAMP.unpack_from(stored)[0], time.time())
@@ -74,9 +74,9 @@ class Cache:
     def put(self, key: str, value: bytes) -> None:
         now = time.time()
         self._keep(key, now, value)
-        if self._shared and self.ttl and len(value) <= _MAX_SHARED_BYTES:
+        if self._redis and self.ttl and len(value) <= _MAX_SHARED_BYTES:
             milliseconds = int(self.ttl * 1000) + 1
-            self._shared.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)
+            self._redis.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)
 
     async def through(
         self, key: str, fetch: Callable[[], Awaitable[F]], *, fresh: bool, deadline: float
@@ -91,7 +91,7 @@ class Cache:
 
         followers = self._flights[key] = []
         try:
-            if self._shared and (body := await self.get(key)) is not None:
+            if self._redis and (body := await self.get(key)) is not None:
                 return Held(body, stored=True)
             fetched = await fetch()
             body = fetched.body

@@ -12,7 +12,7 @@ from pathlib import Path
 from gateway.errors import GatewayError
 from gateway.state.ledger import Ledger
 from gateway.state.quota import DAY, Quota, Tally, over_day, over_minute
-from gateway.state.shared import Shared
+from gateway.state.redis_link import RedisLink
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,10 @@ _MAX_LEASE = 1000
 
 class Limits:
     def __init__(
-        self, folder: Path, shared: Shared | None, clock: Callable[[], float] = time.time
+        self, folder: Path, redis: RedisLink | None, clock: Callable[[], float] = time.time
     ) -> None:
         self._folder = folder
-        self._shared = shared
+        self._redis = redis
         self._clock = clock
         self._ledger: Ledger | None = None
         self._tallies: dict[str, Tally] = {}
@@ -41,7 +41,7 @@ class Limits:
         now = int(self._clock())
         try:
             tally = self._tally(quota, now)
-            if not (self._shared and await self._take_shared(quota, tally, count, now)):
+            if not (self._redis and await self._take_shared(quota, tally, count, now)):
                 self._take_local(quota, tally, count, now)
         except (sqlite3.Error, OSError) as error:
             raise _unavailable(error) from None
@@ -57,16 +57,16 @@ class Limits:
         tally.spare += count if quota.per_day is not None else 0
         if minute_too:
             tally.window.remove(second, count)
-        if self._shared and not self._shared.up:
+        if self._redis and not self._redis.up:
             tally.unshared -= count
-        elif self._shared:
+        elif self._redis:
             self._run_script(quota if minute_too else Quota(quota.client), tally, -count, second)
 
     async def used_today(self, quota: Quota) -> int:
         now = int(self._clock())
         try:
             tally = self._tally(quota, now)
-            if self._shared:
+            if self._redis:
                 await self._take_shared(quota, tally, 0, now)
         except (sqlite3.Error, OSError) as error:
             raise _unavailable(error) from None
@@ -148,11 +148,11 @@ class Limits:
     def _run_script(
         self, quota: Quota, tally: Tally, count: int, now: int, unshared: int = 0
     ) -> Future[list[int] | None]:
-        assert self._shared
+        assert self._redis
         prefix = f"serpgate:1:usage:{{{quota.client}}}"
         limits = (-1 if limit is None else limit for limit in (quota.per_minute, quota.per_day))
         keys = (f"{prefix}:{tally.day}", f"{prefix}:minute")
-        return self._shared.call(
+        return self._redis.call(
             "EVAL", _SCRIPT, 2, *keys, now, count, *limits, unshared, tally.used
         )
 

@@ -9,9 +9,9 @@ from typing import Any
 import httpx
 
 from gateway.errors import GatewayError
+from gateway.providers.base import Diagnosis, Problem
+from gateway.providers.retry_after import parse_retry_after
 from gateway.upstream.model import Upstream
-from gateway.upstream.providers.base import Diagnosis, Problem
-from gateway.upstream.retry_after import parse_retry_after
 
 _MAX_QUOTE = 200
 _ADDRESS = re.compile(r"\S*(?://|\w\.\w)\S*")

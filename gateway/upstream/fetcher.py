@@ -11,11 +11,11 @@ import orjson
 from gateway.endpoints import Json, SearchRequest
 from gateway.observe.record import Record
 from gateway.policy.query import NO_STEERING, Steering
+from gateway.providers.base import Exchange, WrongShape
 from gateway.state.cache import Cache, Held
 from gateway.upstream.failures import OperatorsRefused, timed_out
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.model import Errand, Page, Pages, Upstream, credits_of
-from gateway.upstream.providers.base import Exchange, WrongShape
 from gateway.upstream.sender import Sender
 
 MAX_PARALLEL_EXCHANGES = 20

@@ -12,8 +12,8 @@ from gateway.upstream.pacing import Pacer
 log = logging.getLogger(__name__)
 
 FAILURES_TO_BENCH = 3
-PLAIN_QUERY_SECONDS = 600
-_MAX_PLAIN_KEYS = 10_000
+UNSTEERED_SECONDS = 600
+_MAX_UNSTEERED_KEYS = 10_000
 
 
 class Health:
@@ -26,7 +26,7 @@ class Health:
         self.resolve_skipped_until = 0.0
         self._failures = 0
         self._probe_at = 0.0
-        self._plain_until: dict[str | None, float] = {}
+        self._unsteered_until: dict[str | None, float] = {}
 
     @property
     def available(self) -> bool:
@@ -57,19 +57,21 @@ class Health:
             self._probe_at = time.monotonic() + upstream.bench_seconds
 
     def takes_operators(self, caller_key: str | None) -> bool:
-        return not self._plain_until or time.monotonic() >= self._plain_until.get(caller_key, 0)
+        return not self._unsteered_until or time.monotonic() >= self._unsteered_until.get(
+            caller_key, 0
+        )
 
     def refused_operators(self, upstream: Upstream, caller_key: str | None) -> None:
-        if not self._plain_until:
+        if not self._unsteered_until:
             log.warning(
                 "upstream %s is a free account that refuses site: operators, so queries go "
                 "as the caller wrote them. Results are still filtered, but fewer will pass. "
                 "Use a paid account, or set query_operators = false",
                 upstream.name,
             )
-        if len(self._plain_until) >= _MAX_PLAIN_KEYS:
-            self._plain_until.clear()
-        self._plain_until[caller_key] = time.monotonic() + PLAIN_QUERY_SECONDS
+        if len(self._unsteered_until) >= _MAX_UNSTEERED_KEYS:
+            self._unsteered_until.clear()
+        self._unsteered_until[caller_key] = time.monotonic() + UNSTEERED_SECONDS
 
 
 class HealthBoard:

@@ -8,7 +8,7 @@ import httpx
 
 from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
 from gateway.observe.record import Record
-from gateway.upstream.providers.base import Provider
+from gateway.providers.base import Provider
 
 
 @dataclass(frozen=True)

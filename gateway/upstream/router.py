@@ -7,11 +7,11 @@ from collections.abc import Awaitable
 from gateway.endpoints import SCRAPE, SearchRequest
 from gateway.errors import GatewayError
 from gateway.policy.query import Steering
+from gateway.providers.base import Unsupported
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.fetcher import Fetcher
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.model import Errand, Pages, Route, Upstream
-from gateway.upstream.providers.base import Unsupported
 
 Failures = dict[str, GatewayError]
 """The members of a fusion that gave nothing."""

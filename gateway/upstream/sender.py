@@ -10,13 +10,13 @@ import orjson
 
 from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
 from gateway.errors import GatewayError
-from gateway.process import keep_in_step
+from gateway.providers.base import Exchange, Problem, Provider, WrongShape
+from gateway.server.process import keep_in_step
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
 from gateway.upstream.model import Errand, Received, Upstream, credits_of, origin_of
 from gateway.upstream.pacing import Pacer
-from gateway.upstream.providers.base import Exchange, Problem, Provider, WrongShape
 from gateway.upstream.retry import with_retries
 from gateway.upstream.transport import Transport, content
 

@@ -12,7 +12,7 @@ from gateway.errors import GatewayError
 from gateway.policy.hosts import host_of, normalize_domain
 from gateway.policy.lists import ListError, parse_list
 from gateway.policy.policy import Policy
-from gateway.upstream.retry_after import parse_retry_after
+from gateway.providers.retry_after import parse_retry_after
 from tests.support.policies import filtered, layer, policy
 
 
@@ -58,7 +58,7 @@ def test_deny_always_wins(allow, host, path):
 @settings(max_examples=300)
 @given(layers, layers, links)
 def test_a_child_never_passes_what_its_parent_refuses(parent, child, link):
-    parents, childs = Policy([parent]).terms[SEARCH], Policy([parent, child]).terms[SEARCH]
+    parents, childs = Policy([parent]).enforced[SEARCH], Policy([parent, child]).enforced[SEARCH]
     assert childs.pages.link(link).allowed <= parents.pages.link(link).allowed
     assert not parents.restricted or childs.trust_displayed_link <= parents.trust_displayed_link
 

@@ -8,16 +8,16 @@ import orjson
 import upa_url
 
 with atheris.instrument_imports(include=["gateway"]):
+    from gateway import providers
     from gateway.api.params import parse_request
     from gateway.endpoints import ENDPOINTS
     from gateway.errors import GatewayError
     from gateway.policy.hosts import normalize_domain
     from gateway.policy.lists import ListError, parse_list
     from gateway.policy.query import Steering
-    from gateway.upstream import providers
+    from gateway.providers.base import WrongShape
+    from gateway.providers.retry_after import parse_retry_after
     from gateway.upstream.fusion import fuse
-    from gateway.upstream.providers.base import WrongShape
-    from gateway.upstream.retry_after import parse_retry_after
     from tests.support.policies import filtered, policy
 
 # Regular expressions give a fuzzer no coverage to follow, so it is handed their vocabulary.
@@ -68,7 +68,7 @@ def hosts(data):
         assert normalize_domain(entry) == entry
     link = f"https://{entry}"
     for under in POLICIES:
-        under.terms[ENDPOINTS["search"]].media.link(link)
+        under.enforced[ENDPOINTS["search"]].media.link(link)
         if (verdict := under.judge.link(link)).allowed:
             host = upa_url.URL(link).hostname.removesuffix(".")
             assert (

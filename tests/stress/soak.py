@@ -19,7 +19,7 @@ import uvloop
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import ConnectError
 
-from gateway import process
+from gateway.server import process
 from tests.stress import faults
 from tests.support import tripwire, until
 from tests.support.gateway import KEY, Process, Site, client

@@ -17,4 +17,4 @@ def policy(allow=(), deny=(), **settings):
 
 
 def filtered(reply, under, endpoint="search"):
-    return filter_reply(reply, ENDPOINTS[endpoint], under.terms[ENDPOINTS[endpoint]])
+    return filter_reply(reply, ENDPOINTS[endpoint], under.enforced[ENDPOINTS[endpoint]])

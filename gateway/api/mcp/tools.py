@@ -50,7 +50,7 @@ class Tool:
 
     def offered(self, call: Call) -> bool:
         served = bool(call.snapshot.routes[self.endpoint].upstreams)
-        return served and call.client.policy.terms[self.endpoint].permitted
+        return served and call.client.policy.enforced[self.endpoint].permitted
 
     async def run(self, gateway: Gateway, call: Call, given: Json) -> Json:
         try:

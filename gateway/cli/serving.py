@@ -1,0 +1,90 @@
+"""`serpgate serve`: the listeners, the signals, and an orderly end."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from ssl import SSLContext
+from typing import Any, TypeVar
+
+from gateway.api.admin import admin_app
+from gateway.app import GatewayApp
+from gateway.errors import ConfigError, Fault
+from gateway.runtime import Gateway
+from gateway.server import process
+from gateway.server.listener import Listener
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_DRAIN_MARGIN_SECONDS = 20
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
+
+
+async def serve(gateway: Gateway) -> None:
+    stop = stop_signal(gateway)
+    gateway.open_ledger()
+    async with gateway.running(), listening(gateway):
+        await stop.wait()
+        # A second Ctrl-C need not wait for the drain.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        log.info("stopping; %d requests are in flight", gateway.in_flight)
+
+
+def stop_signal(gateway: Gateway) -> asyncio.Event:
+    """Set by SIGTERM or SIGINT. SIGHUP reloads."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    if sys.platform != "win32":
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, gateway.config.reload)
+    return stop
+
+
+@asynccontextmanager
+async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
+    """The configured listeners by setting, drained on the way out."""
+    process.tune()
+    listeners = _bind(gateway)
+    for key, listener in listeners.items():
+        await listener.start()
+        log.info("%s: %s", key, listener.url)
+    log.info("config %s is live", gateway.config.snapshot.version)
+    try:
+        yield listeners
+    finally:
+        gateway.draining = True
+        snapshot = gateway.config.snapshot
+        longest = max(route.deadline_seconds for route in snapshot.routes.values())
+        longest += max(upstream.resolve_budget_seconds for upstream in snapshot.upstreams.values())
+        seconds = longest + _DRAIN_MARGIN_SECONDS
+        await asyncio.gather(*(listener.drain(seconds) for listener in listeners.values()))
+
+
+def _bind(gateway: Gateway) -> dict[str, Listener]:
+    def certificate() -> SSLContext | None:
+        return gateway.config.snapshot.tls
+
+    app, listeners = GatewayApp(gateway), {}
+    for key in ("listen", "tls_listen", "admin_listen"):
+        if address := getattr(gateway.config.snapshot.server, key):
+            try:
+                listeners[key] = Listener(
+                    admin_app(gateway) if key == "admin_listen" else app,
+                    address,
+                    certificate if key == "tls_listen" else None,
+                )
+            except OSError as error:
+                why = str(error.strerror).partition(" (while")[0]
+                problem = f"cannot listen on {address}: {why}; choose another address"
+                raise ConfigError([Fault("", f"server.{key}", problem)]) from None
+    return listeners

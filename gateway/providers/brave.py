@@ -1,0 +1,104 @@
+"""Brave Search."""
+
+from dataclasses import replace
+from typing import Any
+
+import httpx
+
+from gateway.endpoints import Json
+from gateway.providers.base import Auth, Problem
+from gateway.providers.retry_after import whole_seconds
+from gateway.providers.translate import (
+    GOOGLE_LANGUAGES,
+    MAIN_MARKETS,
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    dig,
+    get,
+    listed_country,
+    listed_language,
+    objects,
+    rows,
+)
+
+_IMAGES = Supports(
+    max_count=200,
+    country=listed_country(MAIN_MARKETS),
+    language=listed_language(
+        "ar eu bn bg ca zh-hans zh-hant hr cs da nl en en-gb et fi fr gl de gu he hi hu is it jp "
+        "kn ko lv lt ms ml mr nb pl pt-br pt-pt pa ro ru sr sk sl es sv ta te th tr uk vi",
+        GOOGLE_LANGUAGES | {"ja": "jp"},
+    ),
+    operators=True,
+    max_query=400,
+    max_words=50,
+)
+# Goggles travel in the URL, so their number is kept modest.
+_NEWS = replace(
+    _IMAGES,
+    max_count=50,
+    max_page=10,
+    periods="dwmy",
+    dates=Dates.RANGE,
+    domains=DomainLists(50, 50),
+)
+
+
+def build(search: Search) -> Outbound:
+    goggles = [f"$discard,site={domain}" for domain in search.exclude]
+    if search.include:
+        goggles = ["$discard", *(f"$site={domain}" for domain in search.include)]
+    return get(
+        f"/res/v1/{'web' if search.endpoint == 'search' else search.endpoint}/search",
+        q=search.query,
+        count=search.count,
+        offset=search.page - 1 or None,
+        country=search.country,
+        search_lang=search.language,
+        freshness=f"p{search.period}" if search.period else search.span,
+        goggles="\n".join(goggles) or None,
+        text_decorations="false" if search.endpoint == "search" else None,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    entries = objects(data, "web.results" if search.endpoint == "search" else "results")
+    if search.endpoint != "images":
+        return rows(entries, title="title", link="url", snippet="description", date="age|page_age")
+    return rows(
+        entries,
+        title="title",
+        link="url",
+        source="source",
+        imageUrl="properties.url",
+        imageWidth="properties.width",
+        imageHeight="properties.height",
+        thumbnailUrl="thumbnail.src",
+    )
+
+
+def quirks(status: int, body: Json) -> Problem | None:
+    codes = {"SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH, "QUOTA_LIMITED": Problem.CREDITS}
+    return codes.get(str(dig(body, "error.code")))
+
+
+def reset_in(headers: httpx.Headers, now: float) -> float | None:
+    # The per-second window comes first, then the monthly one.
+    return whole_seconds(headers.get("x-ratelimit-reset", "").partition(",")[0])
+
+
+PROVIDER = Adapter(
+    name="brave",
+    base_url="https://api.search.brave.com",
+    key_env="BRAVE_SEARCH_API_KEY",
+    auth=Auth("x-subscription-token"),
+    supports={"search": replace(_NEWS, max_count=20), "news": _NEWS, "images": _IMAGES},
+    build=build,
+    read=read,
+    quirks=quirks,
+    reset_in=reset_in,
+)

@@ -1,0 +1,103 @@
+"""The ddgs library, which needs no key. It does its own HTTP, so it stands in as a transport."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import httpx
+import orjson
+
+from gateway.endpoints import Json
+from gateway.providers.translate import (
+    Adapter,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    language_code,
+    objects,
+    post,
+    rows,
+)
+
+_MAX_THREADS = 8
+_ALL = Supports(
+    max_count=100,
+    max_page=100,
+    country=country_code,
+    language=language_code,
+    periods="dwmy",
+    operators=True,
+)
+# Its two image engines spell periods differently, and one of them raises on the other's.
+_IMAGES = replace(_ALL, periods="")
+
+
+def build(search: Search) -> Outbound:
+    country = (search.country or "us").lower().replace("gb", "uk")
+    return post(
+        "/text" if search.endpoint == "search" else f"/{search.endpoint}",
+        query=search.query,
+        region=f"{country}-{search.language or 'en'}",
+        timelimit=search.period,
+        max_results=search.count,
+        page=search.page,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "results"),
+        title="title",
+        link="href|url",
+        snippet="body",
+        date="date",
+        source="source",
+        imageUrl="image",
+        imageWidth="width",
+        imageHeight="height",
+        thumbnailUrl="thumbnail",
+    )
+
+
+class _Library(httpx.AsyncBaseTransport):
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "ddgs")
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        call = self._threads.submit(
+            _call, request.url.path.strip("/"), orjson.loads(request.read())
+        )
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(call), request.extensions["seconds"])
+        except TimeoutError:
+            raise httpx.ReadTimeout("timed out") from None
+
+
+def _call(method: str, arguments: Json) -> httpx.Response:
+    from ddgs import DDGS
+    from ddgs.exceptions import RatelimitException, TimeoutException
+
+    try:
+        results = getattr(DDGS(), method)(arguments.pop("query"), **arguments)
+    except TimeoutException:
+        raise TimeoutError from None
+    except RatelimitException:
+        return httpx.Response(429)
+    except Exception as error:
+        # It raises for no hits too, and only its words tell that from a failure.
+        return httpx.Response(200 if "No results found" in str(error) else 500, json={})
+    return httpx.Response(200, content=orjson.dumps({"results": results}, default=str))
+
+
+PROVIDER = Adapter(
+    name="ddgs",
+    base_url="library://ddgs",
+    key_env=None,
+    transport=_Library(),
+    extra="ddgs",
+    supports={"search": _ALL, "news": _ALL, "images": _IMAGES},
+    build=build,
+    read=read,
+)

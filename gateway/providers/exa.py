@@ -1,0 +1,62 @@
+"""Exa."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import X_API_KEY
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    objects,
+    post,
+    rows,
+)
+
+_ALL = Supports(
+    max_count=100,
+    country=country_code,
+    dates=Dates.RANGE,
+    domains=DomainLists(1000, 1000, together=True),
+)
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/search",
+        query=search.query,
+        type="auto",
+        numResults=search.count,
+        category="news" if search.endpoint == "news" else None,
+        userLocation=search.country,
+        startPublishedDate=search.since and f"{search.since}T00:00:00.000Z",
+        endPublishedDate=search.until and f"{search.until}T23:59:59.999Z",
+        includeDomains=search.include,
+        excludeDomains=search.exclude,
+        contents={"highlights": True},
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "results"),
+        title="title",
+        link="url",
+        snippet="highlights|text",
+        date="publishedDate",
+    )
+
+
+PROVIDER = Adapter(
+    name="exa",
+    base_url="https://api.exa.ai",
+    key_env="EXA_API_KEY",
+    auth=X_API_KEY,
+    supports={"search": _ALL, "news": _ALL},
+    build=build,
+    read=read,
+)

@@ -1,0 +1,68 @@
+"""Kagi."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import Diagnosis, Problem
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    objects,
+    post,
+    rows,
+)
+
+_ALL = Supports(
+    max_count=1024,
+    max_page=10,
+    country=country_code,
+    dates=Dates.RANGE,
+    domains=DomainLists(10, 10, together=True),
+)
+_LISTS = {"search": "data.search", "news": "data.news", "images": "data.image"}
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/api/v1/search",
+        query=search.query,
+        limit=search.count,
+        page=search.page,
+        workflow=None if search.endpoint == "search" else search.endpoint,
+        filters={"region": search.country, "after": search.since, "before": search.until},
+        lens={"sites_included": search.include, "sites_excluded": search.exclude},
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, _LISTS[search.endpoint]),
+        title="title",
+        link="url",
+        snippet="snippet",
+        date="time",
+        imageUrl="image.url",
+        imageWidth="image.width",
+        imageHeight="image.height",
+    )
+
+
+def quirks(status: int, body: Json) -> Diagnosis | None:
+    note = "refuses this machine's IP address; check the key's restrictions"
+    return Diagnosis(Problem.AUTH, note) if status == 403 else None
+
+
+PROVIDER = Adapter(
+    name="kagi",
+    base_url="https://kagi.com",
+    key_env="KAGI_API_KEY",
+    supports=dict.fromkeys(_LISTS, _ALL),
+    build=build,
+    read=read,
+    quirks=quirks,
+)

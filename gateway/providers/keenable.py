@@ -1,0 +1,50 @@
+"""Keenable."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import X_API_KEY
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    objects,
+    post,
+    rows,
+)
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/v1/search",
+        query=search.query,
+        mode="pro",
+        max_results=search.count,
+        published_after=search.since,
+        published_before=search.until,
+        site=next(iter(search.include), None),
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "results"),
+        title="title",
+        link="url",
+        snippet="snippet|description",
+        date="published_at",
+    )
+
+
+PROVIDER = Adapter(
+    name="keenable",
+    base_url="https://api.keenable.ai",
+    key_env="KEENABLE_API_KEY",
+    auth=X_API_KEY,
+    supports={"search": Supports(max_count=50, dates=Dates.RANGE, domains=DomainLists(include=1))},
+    build=build,
+    read=read,
+)

@@ -1,0 +1,19 @@
+"""Meta's Muse, which copies OpenAI's Responses API without its domain filter."""
+
+from dataclasses import replace
+
+from gateway.providers import openai
+from gateway.providers.translate import (
+    Supports,
+    country_code,
+)
+
+PROVIDER = replace(
+    openai.PROVIDER,
+    name="muse",
+    base_url="https://api.meta.ai",
+    key_env="MODEL_API_KEY",
+    # Not a `-contributor` variant: Meta may train on queries sent to those.
+    default_model="muse-spark-1.3",
+    supports={"search": Supports(max_count=100, country=country_code)},
+)

@@ -1,0 +1,56 @@
+"""Parallel."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import X_API_KEY
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    objects,
+    post,
+    rows,
+)
+
+# It ignores exclusions once there are inclusions.
+_WEB = Supports(
+    max_count=20,
+    country=country_code,
+    dates=Dates.SINCE,
+    domains=DomainLists(200, 200),
+    max_query=200,
+)
+
+
+def build(search: Search) -> Outbound:
+    sources = {
+        "include_domains": search.include,
+        "exclude_domains": search.exclude,
+        "after_date": search.since,
+    }
+    settings = {"max_results": search.count, "location": search.country, "source_policy": sources}
+    return post(
+        "/v1/search", search_queries=[search.query], mode="basic", advanced_settings=settings
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "results"), title="title", link="url", snippet="excerpts", date="publish_date"
+    )
+
+
+PROVIDER = Adapter(
+    name="parallel",
+    base_url="https://api.parallel.ai",
+    key_env="PARALLEL_API_KEY",
+    auth=X_API_KEY,
+    supports={"search": _WEB},
+    build=build,
+    read=read,
+)

@@ -1,0 +1,57 @@
+"""Perplexity's Search API, which returns pages rather than an answer."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    american,
+    country_code,
+    language_code,
+    objects,
+    post,
+    rows,
+)
+
+_WEB = Supports(
+    max_count=20,
+    country=country_code,
+    language=language_code,
+    periods="hdwmy",
+    dates=Dates.RANGE,
+    domains=DomainLists(20, 20),
+)
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/search",
+        query=search.query,
+        max_results=search.count,
+        search_context_size="low",
+        country=search.country,
+        search_language_filter=search.language and [search.language],
+        search_recency_filter=search.period_name,
+        search_after_date_filter=search.since and american(search.since),
+        search_before_date_filter=search.until and american(search.until),
+        search_domain_filter=search.include or [f"-{domain}" for domain in search.exclude],
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(objects(data, "results"), title="title", link="url", snippet="snippet", date="date")
+
+
+PROVIDER = Adapter(
+    name="perplexity",
+    base_url="https://api.perplexity.ai",
+    key_env="PERPLEXITY_API_KEY",
+    supports={"search": _WEB},
+    build=build,
+    read=read,
+)

@@ -1,0 +1,79 @@
+"""SearXNG, on the operator's own server."""
+
+import re
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import Diagnosis, Problem
+from gateway.providers.translate import (
+    Adapter,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    get,
+    objects,
+    regional_language,
+    rows,
+)
+
+# `!g` picks an engine, `!!g` redirects to another site, `:de` and `<3` change settings.
+_COMMAND = re.compile(r"(?<!\S)(?=!!|[!?:]\w|<\d)[!:<?]+")
+
+
+def country(gl: str, hl: str) -> str | None:
+    """It has no country of its own, only a language's region."""
+    language = regional_language(gl, hl)
+    return country_code(gl, hl) if language and "-" not in language else None
+
+
+_ALL = Supports(
+    max_count=100,
+    max_page=100,
+    country=country,
+    language=regional_language,
+    periods="dwmy",
+    operators=True,
+)
+
+
+def build(search: Search) -> Outbound:
+    return get(
+        "/search",
+        q=_COMMAND.sub("", search.query),
+        format="json",
+        categories="general" if search.endpoint == "search" else search.endpoint,
+        pageno=search.page,
+        language="-".join(filter(None, (search.language, search.country))) or None,
+        time_range=search.period_name,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    entries = objects(data, "results")
+    if search.endpoint == "images":
+        return rows(
+            entries, title="title", link="url", imageUrl="img_src", thumbnailUrl="thumbnail_src"
+        )
+    return rows(entries, title="title", link="url", snippet="content", date="publishedDate")
+
+
+def quirks(status: int, body: Json) -> Diagnosis | None:
+    if status == 403:
+        note = "has JSON turned off; add json to search.formats in its settings.yml"
+        return Diagnosis(Problem.AUTH, note)
+    if not body.get("results") and body.get("unresponsive_engines"):
+        return Diagnosis(Problem.FAILED, "found nothing because its engines are unresponsive")
+    return None
+
+
+PROVIDER = Adapter(
+    name="searxng",
+    base_url=None,
+    base_url_env="SEARXNG_URL",
+    key_env=None,
+    supports={"search": _ALL, "news": _ALL, "images": _ALL},
+    build=build,
+    read=read,
+    quirks=quirks,
+)

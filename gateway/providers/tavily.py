@@ -1,0 +1,90 @@
+"""Tavily. Its images name no source page, so they cannot be judged and are not offered."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import Problem
+from gateway.providers.translate import (
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    country_code,
+    objects,
+    post,
+    rows,
+)
+
+_COUNTRIES = dict(
+    entry.strip().split(" ", 1)
+    for entry in """
+    AE united arab emirates, AR argentina, AT austria, AU australia, BE belgium, BR brazil,
+    CA canada, CH switzerland, CL chile, CN china, CO colombia, CZ czech republic, DE germany,
+    DK denmark, EG egypt, ES spain, FI finland, FR france, GB united kingdom, GR greece,
+    HU hungary, ID indonesia, IE ireland, IL israel, IN india, IT italy, JP japan, KE kenya,
+    KR south korea, MX mexico, MY malaysia, NG nigeria, NL netherlands, NO norway,
+    NZ new zealand, PE peru, PH philippines, PK pakistan, PL poland, PT portugal, RO romania,
+    RU russia, SA saudi arabia, SE sweden, SG singapore, TH thailand, TR turkey, TW taiwan,
+    UA ukraine, US united states, VN vietnam, ZA south africa
+    """.split(",")  # noqa: SIM905
+)
+_NEWS = Supports(
+    max_count=20,
+    periods="dwmy",
+    dates=Dates.RANGE,
+    domains=DomainLists(300, 150, together=True),
+    max_query=400,
+)
+
+
+def country(gl: str, hl: str) -> str | None:
+    return _COUNTRIES.get(country_code(gl, hl) or "")
+
+
+def build(search: Search) -> Outbound:
+    until = search.until
+    if until and until == search.since and until < date.max:
+        # It refuses a range that starts and ends on one day.
+        until += timedelta(days=1)
+    return post(
+        "/search",
+        query=search.query,
+        max_results=search.count,
+        search_depth="basic",
+        topic="news" if search.endpoint == "news" else None,
+        country=search.country,
+        time_range=search.period_name,
+        start_date=search.since,
+        end_date=until,
+        include_domains=search.include,
+        exclude_domains=search.exclude,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "results"),
+        title="title",
+        link="url",
+        snippet="content",
+        date="published_date",
+    )
+
+
+def quirks(status: int, body: Json) -> Problem | None:
+    return Problem.CREDITS if status in (432, 433) else None
+
+
+PROVIDER = Adapter(
+    name="tavily",
+    base_url="https://api.tavily.com",
+    key_env="TAVILY_API_KEY",
+    supports={"search": replace(_NEWS, country=country), "news": _NEWS},
+    build=build,
+    read=read,
+    quirks=quirks,
+)

@@ -1,0 +1,137 @@
+"""A provider that does not speak Serper: two pure functions, and what it supports."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from gateway.endpoints import DEFAULT_NUM, Endpoint, Json, SearchRequest
+from gateway.policy.query import Steering
+from gateway.providers.base import (
+    Diagnosis,
+    Exchange,
+    Problem,
+    Provider,
+    Unsupported,
+    json_body,
+)
+from gateway.providers.translate.domains import steer
+from gateway.providers.translate.recency import apply_tbs
+from gateway.providers.translate.search import Search, Supports
+from gateway.providers.translate.sites import Sites
+
+_REMARKS = ("message", "msg", "detail", "errors")
+
+
+class Outbound(NamedTuple):
+    path: str
+    body: bytes | None = None
+    query: dict[str, str] | None = None
+
+
+def get(path: str, /, **parameters: object) -> Outbound:
+    """Parameters that are None are left out."""
+    return Outbound(path, query={k: str(v) for k, v in parameters.items() if v is not None})
+
+
+def post(path: str, /, **body: object) -> Outbound:
+    """Fields that are None or empty are left out, at any depth."""
+    return Outbound(path, json_body(_pruned(body)))
+
+
+def _pruned(value: Any) -> Any:
+    if type(value) is list:
+        return [_pruned(entry) for entry in value]
+    if type(value) is not dict:
+        return value
+    members = ((name, _pruned(member)) for name, member in value.items())
+    return {name: member for name, member in members if member or member is False}
+
+
+def _flags_failure(body: Json) -> bool:
+    if body.get("error") or body.get("success") is False:
+        return True
+    # A remark with nothing beside it that could hold rows, such as {"message": "Unauthorized"}.
+    others = (value for name, value in body.items() if name not in _REMARKS)
+    return any(map(body.get, _REMARKS)) and not any(isinstance(v, dict | list) for v in others)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Adapter(Provider):
+    supports: Mapping[str, Supports]
+    """By endpoint."""
+    build: Callable[[Search], Outbound]
+    read: Callable[[Any, Search], list[Json]]
+
+    def serves(self, endpoint: Endpoint) -> bool:
+        return endpoint.name in self.supports
+
+    def diagnose(self, status: int, data: Any) -> Diagnosis | None:
+        found = super().diagnose(status, data)
+        if found is None and isinstance(data, dict) and _flags_failure(data):
+            found = Diagnosis(Problem.FAILED)
+        if found and found.problem is Problem.FAILED and not found.note and status < 300:
+            return Diagnosis(Problem.FAILED, "reported a failure inside its reply")
+        return found
+
+    def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
+        endpoint, exchanges = request.endpoint, []
+        supports, today = self.supports[endpoint.name], datetime.now(UTC).date()
+        for index, item in enumerate(request.items):
+            search, ignored = self._search(endpoint, item, supports, model, today)
+            sites = Sites.of(search.query)
+            read = partial(self._reply, endpoint, item, search, sites)
+            for query, include, exclude in steer(search.query, sites, steering, supports):
+                self._check_length(query, supports)
+                call = self.build(replace(search, query=query, include=include, exclude=exclude))
+                exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
+        return exchanges
+
+    def _search(
+        self, endpoint: Endpoint, item: Json, supports: Supports, model: str | None, today: date
+    ) -> tuple[Search, tuple[str, ...]]:
+        """The search as far as the provider can honour it, and the names of what it cannot."""
+        if (page := item.get("page", 1)) > supports.max_page:
+            raise Unsupported(
+                f"{self.name} has no page past {supports.max_page} of /{endpoint.name}"
+            )
+        count = min(item.get("num", DEFAULT_NUM), supports.max_count)
+        search = Search(endpoint.name, item["q"].strip(), count, page, today, model)
+        gl, hl = (item.get(name, "").strip().lower().replace("_", "-") for name in ("gl", "hl"))
+        if gl and supports.country:
+            search.country = supports.country(gl, hl)
+        if hl and supports.language:
+            search.language = supports.language(gl, hl)
+        honoured = {
+            "q": True,
+            "num": True,
+            "page": True,
+            "gl": search.country,
+            "hl": search.language,
+        }
+        if tbs := item.get("tbs"):
+            honoured["tbs"] = apply_tbs(search, tbs, supports)
+        return search, tuple(name for name in item if item[name] != "" and not honoured.get(name))
+
+    def _check_length(self, query: str, supports: Supports) -> None:
+        # Some providers would cut it short without a word.
+        if len(query) > supports.max_query:
+            limit = f"{supports.max_query} characters"
+        elif not supports.takes_words(query):
+            limit = f"{supports.max_words} words"
+        else:
+            return
+        raise Unsupported(f"q is over {self.name}'s limit of {limit}", "query_too_long")
+
+    def _reply(
+        self, endpoint: Endpoint, item: Json, search: Search, sites: Sites, data: Any
+    ) -> list[Json]:
+        assert endpoint.rows
+        found = self.read(data, search)
+        if sites.wanted or sites.unwanted:
+            found = [row for row in found if sites.admit(row["link"])]
+        for position, row in enumerate(found, 1):
+            row["position"] = position
+        echo = {"q": item["q"], "type": endpoint.name, "engine": self.name}
+        return [{"searchParameters": echo, endpoint.rows: found, "credits": 1}]

@@ -1,0 +1,55 @@
+"""Steering a provider toward allowed sources: by its own lists, else by operators, else not."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from gateway.errors import GatewayError
+from gateway.policy.query import MAX_QUERY, Steering, compose, intersect
+from gateway.providers.translate.search import Supports
+from gateway.providers.translate.sites import Sites
+
+
+class Steered(NamedTuple):
+    query: str
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> list[Steered]:
+    """One entry per call: more than one only when a wide allow set is sharded."""
+    allow, deny, lists = steering.allow, steering.deny, supports.domains
+    if not supports.operators:
+        query, deny = sites.words, (*deny, *sites.exclude)
+        # The caller can only narrow: where the two sets do not meet, the policy's is sent.
+        allow = (intersect(sites.include, allow) or allow) if allow else sites.include
+
+    exclude = deny if _fits(deny, lists.exclude) else ()
+    if _fits(allow, lists.include):
+        groups = [allow]
+    elif supports.operators and (allow or not exclude):
+        return [Steered(text) for text in _with_operators(query, steering, supports)]
+    elif lists.include and _fits(allow, lists.include * steering.max_shards):
+        groups = [allow[i : i + lists.include] for i in range(0, len(allow), lists.include)]
+    elif _fits(steering.required, lists.include):
+        groups = [steering.required]
+    else:
+        return [Steered(query, (), exclude)]
+
+    if not lists.together:
+        exclude = ()
+    if supports.operators and not exclude:
+        (query,) = _with_operators(query, Steering(deny=deny), supports)
+    return [Steered(query, group, exclude) for group in groups]
+
+
+def _fits(domains: tuple[str, ...], limit: int) -> bool:
+    # No provider documents what a bare TLD means in its lists.
+    return 0 < len(domains) <= limit and all("." in domain for domain in domains)
+
+
+def _with_operators(query: str, steering: Steering, supports: Supports) -> list[str]:
+    with suppress(GatewayError):
+        queries = compose(query, steering, min(supports.max_query, MAX_QUERY))
+        if all(map(supports.takes_words, queries)):
+            return queries
+    return [query]

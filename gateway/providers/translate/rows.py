@@ -1,0 +1,83 @@
+"""Reading a provider's rows into Serper's. Only named fields are copied, and only as text."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from gateway.endpoints import Json
+from gateway.providers.base import WrongShape
+from gateway.providers.translate.text import plain_text
+
+# Providers that scrape other engines pass some of their click counters on, which hide the source.
+_CLICK_COUNTER = re.compile(
+    r"https?://(?:r\.search\.yahoo\.com/|(?:\w+\.)?duckduckgo\.com/(?:l/|y\.js)"
+    r"|(?:\w+\.)?bing\.com/(?:ck/|aclick|news/apiclick))",
+    re.IGNORECASE,
+)
+_CLICK_TARGET = re.compile(r"/RU=(http(?:(?!/RU=).)*?)/R[KS]=|[?&](?:uddg|url)=(http[^&]*)")
+_MAX_COUNTER = 4096
+_URLS = frozenset({"imageUrl", "thumbnailUrl"})
+_NUMBERS = frozenset({"imageWidth", "imageHeight"})
+
+
+def dig(data: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for name in path.split("."):
+        data = data.get(name) if isinstance(data, dict) else None
+    return data
+
+
+def objects(data: Any, path: str) -> list[Json]:
+    """The list at a dotted path. A missing one is empty; anything else in its place is wrong."""
+    for name in path.split("."):
+        if not isinstance(data, dict):
+            raise WrongShape(f"has no object around {name}")
+        if (data := data.get(name)) is None:
+            return []
+    if not isinstance(data, list):
+        raise WrongShape(f"has something other than a list at {path}")
+    return [entry for entry in data if isinstance(entry, dict)]
+
+
+def rows(entries: list[Json], **fields: str) -> list[Json]:
+    """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`."""
+    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|")]
+    found = []
+    for entry in entries:
+        row: Json = {}
+        for name, path in sources:
+            value = dig(entry, path) if "." in path else entry.get(path)
+            if value and name not in row and (value := _convert(name, value)):
+                row[name] = value
+        if "link" in row:
+            row.setdefault("title", "")
+            found.append(row)
+    if entries and not found:
+        raise WrongShape("has rows, but none that names its source")
+    return found
+
+
+def distinct(found: list[Json]) -> list[Json]:
+    """The first row for each link."""
+    first: dict[str, Json] = {}
+    for row in found:
+        first.setdefault(row["link"], row)
+    return list(first.values())
+
+
+def _convert(name: str, value: Any) -> Any:
+    if name in _NUMBERS:
+        return int(text) if (text := str(value)).isdecimal() and len(text) < 10 else None
+    if type(value) is list and name == "snippet":
+        value = " … ".join(part for part in value if isinstance(part, str))
+    if type(value) is not str:
+        return None
+    if name == "link":
+        return _behind_counter(value) if _CLICK_COUNTER.match(value) else value
+    return value if name in _URLS else plain_text(value)
+
+
+def _behind_counter(link: str) -> str | None:
+    match = _CLICK_TARGET.search(link) if len(link) <= _MAX_COUNTER else None
+    target = unquote(match[1] or match[2]) if match else None
+    return None if target is None or _CLICK_COUNTER.match(target) else target

@@ -1,0 +1,73 @@
+"""You.com. One call answers with web and news results alike."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import X_API_KEY
+from gateway.providers.translate import (
+    GOOGLE_LANGUAGES,
+    MAIN_MARKETS,
+    Adapter,
+    Dates,
+    DomainLists,
+    Outbound,
+    Search,
+    Supports,
+    listed_country,
+    listed_language,
+    objects,
+    post,
+    rows,
+)
+
+_ALL = Supports(
+    max_count=100,
+    max_page=10,
+    country=listed_country(MAIN_MARKETS),
+    language=listed_language(
+        "AR EU BN BG CA ZH-HANS ZH-HANT HR CS DA NL EN EN-GB ET FI FR GL DE EL GU HE HI HU IS IT "
+        "JA KN KO LV LT MS ML MR NB PL PT-BR PT-PT PA RO RU SR SK SL ES SV TA TE TH TR UK VI",
+        GOOGLE_LANGUAGES,
+    ),
+    periods="dwmy",
+    dates=Dates.RANGE,
+    domains=DomainLists(500, 500),
+    operators=True,
+)
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/v1/search",
+        query=search.query,
+        count=search.count,
+        offset=search.page - 1,
+        country=search.country,
+        language=search.language,
+        freshness=search.period_name or search.span,
+        include_domains=search.include,
+        exclude_domains=search.exclude,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    entries = objects(data, "results.news" if search.endpoint == "news" else "results.web")
+    return rows(
+        entries,
+        title="title",
+        link="url",
+        snippet="description|snippets",
+        date="page_age",
+        imageUrl="thumbnail_url",
+    )
+
+
+PROVIDER = Adapter(
+    name="you",
+    base_url="https://ydc-index.io",
+    key_env="YDC_API_KEY",
+    auth=X_API_KEY,
+    supports={"search": _ALL, "news": _ALL},
+    build=build,
+    read=read,
+)

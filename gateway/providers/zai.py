@@ -1,0 +1,52 @@
+"""Z.ai. Its domain and time filters are documented only for another engine, so none is sent."""
+
+from typing import Any
+
+from gateway.endpoints import Json
+from gateway.providers.base import Problem
+from gateway.providers.translate import (
+    Adapter,
+    Outbound,
+    Search,
+    Supports,
+    dig,
+    objects,
+    post,
+    rows,
+)
+
+_CODES = {"401": Problem.AUTH, "1001": Problem.AUTH, "1113": Problem.CREDITS}
+
+
+def build(search: Search) -> Outbound:
+    return post(
+        "/api/paas/v4/web_search",
+        search_engine="search-prime",
+        search_query=search.query,
+        count=search.count,
+    )
+
+
+def read(data: Any, search: Search) -> list[Json]:
+    return rows(
+        objects(data, "search_result"),
+        title="title",
+        link="link",
+        snippet="content",
+        date="publish_date",
+    )
+
+
+def quirks(status: int, body: Json) -> Problem | None:
+    return _CODES.get(str(dig(body, "error.code") or body.get("code")))
+
+
+PROVIDER = Adapter(
+    name="zai",
+    base_url="https://api.z.ai",
+    key_env="ZAI_API_KEY",
+    supports={"search": Supports(max_count=50)},
+    build=build,
+    read=read,
+    quirks=quirks,
+)

@@ -1,0 +1,1 @@
+"""Sockets, certificates and the process. Nothing here knows what a search is."""
