@@ -13,7 +13,7 @@ from starlette.routing import Route
 from gateway.config.schema import Address
 from gateway.server import process
 from gateway.server.listener import Listener
-from gateway.upstream.transport import Transport, content
+from gateway.upstream.transport import Transport
 
 FIXED = b'{"organic": [{"link": "https://ok.example/"}]}'.ljust(4500)
 
@@ -27,9 +27,11 @@ def create_app():
 
     async def relay(request):
         body = httpx.ByteStream(await request.body())
-        call = httpx.Request("POST", url, stream=body, extensions={"seconds": 30})
+        call = httpx.Request("POST", url, stream=body, extensions={"timeout": {"read": 30}})
         answer = await transport.handle_async_request(call)
-        return Response(content(answer), media_type="application/json")
+        return Response(
+            b"".join([piece async for piece in answer.stream]), media_type="application/json"
+        )
 
     routes = [Route("/search", fixed, methods=["POST"]), Route("/relay", relay, methods=["POST"])]
     process.tune()

@@ -1,11 +1,13 @@
 """What is measured. Each case yields rows of (what, figure, comparison)."""
 
+import asyncio
 import json
 import signal
 import statistics
 import subprocess
 import time
 
+from benchmarks import abuse
 from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 
 SERVERS = ("hypercorn", "granian", "uvicorn")
@@ -228,6 +230,30 @@ def sizes(rig):
         gateway = rig.serpgate(site, path=path, body=body, expect=expect)
         result = rig.compare({name: gateway}, 1, 1)[name]
         yield name, f"{result['median_ms']:.1f} ms, {result['errors']} errors", ""
+
+
+@case("At the limits, while another client searches")
+def limits(rig):
+    tables = [rig.table(name, "serper", *reply) for name, reply in abuse.ROUTES.items()]
+    routes = "".join(f'{name} = ["{name}"]\n' for name in abuse.ROUTES)
+    upstreams = f'{rig.table("main")}{"".join(tables)}[routes]\ndefault = ["main"]\n{routes}'
+    files = {
+        "policies/wide.txt": "".join(f"wide-{n}.example\n" for n in range(150)),
+        "policies/wide.toml": 'include_lists = ["wide.txt"]\nmax_query_shards = 10',
+    }
+    for kind, size, _ in abuse.ROUTES.values():
+        rig.direct.ask(path=f"/{kind}/{size}/0/")
+    for name, inputs in (*((name, [name]) for name in abuse.INPUTS), ("All at once", abuse.INPUTS)):
+        site = rig.site(upstreams, clients=3, files=files)
+        with (site / "gateway.toml").open("a") as config:
+            config.write('\npolicy = "wide"')
+        gateway, requests = rig.serpgate(site, body='{"q": "cached"}'), abuse.requests(inputs)
+        load = gateway.start_load(1, abuse.HOLD_SECONDS)
+        statuses, other = asyncio.run(abuse.send(gateway.port, requests)), finish(load)
+        answers = ", ".join(f"{status}: {count:,}" for status, count in sorted(statuses.items()))
+        waited = f"slowest other search {other['max_ms']:.0f} ms, {other['errors']} errors"
+        yield f"{name} ({answers})", f"{gateway.megabytes():.0f} MB at peak", waited
+        gateway.process.kill()
 
 
 @case("Commands")

@@ -97,6 +97,13 @@ def results(link, snippet):
     }
 
 
+def nested(depth, count):
+    value = [{"link": f"https://wide-1.example/{n}"} for n in range(count)]
+    for _ in range(depth):
+        value = {"next": value}
+    return value
+
+
 @cache
 def bodies(kind, size):
     make, count = {
@@ -106,5 +113,8 @@ def bodies(kind, size):
         "batch": (lambda: [search() for _ in range(size)], 20),
         "images": (lambda: images(size), 20),
         "scrape": (lambda: scrape(size), 2),
+        "padded": (lambda: search() | {"searchInformation": [_text(size * 158)]}, 2),
+        "deep": (lambda: {"organic": [], "block": nested(28, size)}, 1),
+        "zeros": (lambda: {"organic": [0] * size}, 1),
     }[kind]
     return [orjson.dumps(make()) for _ in range(count)]

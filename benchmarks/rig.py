@@ -98,9 +98,9 @@ def pinned(core, command):
     return ["taskset", "-c", str(core), *map(str, command)]
 
 
-def asgi(server, module, port):
+def asgi(server, factory, port):
     options = {"granian": "--interface asgi", "uvicorn": "--http httptools --no-access-log"}
-    common = f"--loop uvloop --port {port} --factory {module}:create_app"
+    common = f"--loop uvloop --port {port} --factory {factory}"
     return [BIN / server, *options[server].split(), *common.split()]
 
 
@@ -179,14 +179,16 @@ class Rig(ExitStack):
     def serpgate(self, folder=None, server="hypercorn", **asking):
         folder, port = folder or self.site(), free_port()
         own = [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"]
-        command = own if server == "hypercorn" else asgi(server, "gateway.app", port)
+        command = (
+            own if server == "hypercorn" else asgi(server, "gateway.app:create_tuned_app", port)
+        )
         environment = {"SERPGATE_CONFIG": str(folder / "gateway.toml")}
         return self.start(command, port, folder, env=environment, forbid="//denied", **asking)
 
     def bare(self, server="hypercorn", **asking):
         port = free_port()
         own = [sys.executable, "-m", "benchmarks.bare", port]
-        command = own if server == "hypercorn" else asgi(server, "benchmarks.bare", port)
+        command = own if server == "hypercorn" else asgi(server, "benchmarks.bare:create_app", port)
         return self.start(command, port, env={"UPSTREAM": self.upstream()}, **asking)
 
     def plain(self):

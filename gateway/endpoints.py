@@ -1,4 +1,4 @@
-"""Serper's endpoints, and a checked request for one of them."""
+"""Serper's endpoints, which are also the kinds of search that a policy can name."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,13 @@ class Endpoint:
     """A request must give one of these fields."""
     takes_operators: bool = False
     """Whether `site:` means anything in its query."""
+    cached_if: str | None = None
+    """With no main list: the key that a reply needs, to be worth caching."""
+    credits: int = 1
+    """The cost of a reply that does not state one."""
+    shows_health: bool = True
+    """A page that will not load, or a slow /resolve, says nothing about an upstream's searches."""
+    paced: bool = True
 
     @property
     def fetches_url(self) -> bool:
@@ -35,9 +42,10 @@ ENDPOINTS = {
         Endpoint("shopping", "shopping"),
         Endpoint("patents", "organic"),
         Endpoint("autocomplete", "suggestions"),
-        Endpoint("lens", "organic", needs=("url",)),
-        Endpoint("scrape", None, needs=("url",)),
-        Endpoint("resolve", None, needs=()),
+        Endpoint("lens", "organic", needs=("url",), shows_health=False),
+        Endpoint("scrape", None, needs=("url",), cached_if="text", shows_health=False),
+        # It has a rate limit of its own, and is slow enough to starve searches of turns.
+        Endpoint("resolve", None, needs=(), credits=0, shows_health=False, paced=False),
     )
 }
 SEARCH = ENDPOINTS["search"]
@@ -46,17 +54,3 @@ SCRAPE = ENDPOINTS["scrape"]
 RESOLVE = ENDPOINTS["resolve"]
 
 SERPER_HOSTS = ("google.serper.dev", "scrape.serper.dev")
-DEFAULT_NUM = 10
-
-
-@dataclass(slots=True)
-class SearchRequest:
-    """What every front door turns its input into."""
-
-    endpoint: Endpoint
-    items: list[Json]
-    """Serper's parameters, one set per search."""
-    batch: bool = False
-    """Whether it came as an array, even of one."""
-    limit: int | None = None
-    """The most rows to deliver, for a front door that asks for more than it wants."""

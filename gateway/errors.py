@@ -1,11 +1,14 @@
 """The two ways that things go wrong: a request fails, or the operator's files do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 
 class GatewayError(Exception):
     """A failed request. The message goes to the caller, so it never holds a key."""
+
+    headers: Mapping[str, str] = {}
 
     def __init__(
         self, status: int, code: str, message: str, *, retry_after: str | None = None
@@ -15,6 +18,12 @@ class GatewayError(Exception):
         self.code = code
         self.message = message
         self.retry_after = retry_after
+
+    def copy(self) -> Self:
+        """For keeping or sharing. The original's frames may hold a reply of 10 MB."""
+        copy = type(self).__new__(type(self), self.message)
+        copy.__dict__.update(self.__dict__)
+        return copy
 
 
 def bad_request(message: str) -> GatewayError:
@@ -27,6 +36,10 @@ def denied(message: str) -> GatewayError:
 
 def busy(message: str) -> GatewayError:
     return GatewayError(503, "gateway_busy", message, retry_after="1")
+
+
+def caller_gone() -> GatewayError:
+    return GatewayError(499, "caller_gone", "the caller hung up")
 
 
 @dataclass(frozen=True, slots=True)

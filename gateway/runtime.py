@@ -4,10 +4,13 @@ import asyncio
 import logging
 import secrets
 import sqlite3
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+import httpx
+
+from gateway.bounds.budget import Pool
 from gateway.config.files import shown
 from gateway.config.live import LiveConfig
 from gateway.config.loader import Loader
@@ -17,16 +20,17 @@ from gateway.observe.audit import audit_line
 from gateway.observe.output import LineWriter, configure_logging
 from gateway.observe.record import Record
 from gateway.observe.stats import Stats
-from gateway.pipeline import Pipeline
-from gateway.replays import Replays
+from gateway.pipeline.read import Reader
+from gateway.pipeline.search import Searcher
 from gateway.state.cache import Cache
 from gateway.state.limits import Limits
 from gateway.state.redis_link import RedisLink
-from gateway.upstream.fetcher import Fetcher
+from gateway.upstream.client import UpstreamClient
 from gateway.upstream.health import HealthBoard
+from gateway.upstream.lookup import ReplyLookup
 from gateway.upstream.resolver import Resolver
 from gateway.upstream.router import Router
-from gateway.upstream.sender import Sender
+from gateway.upstream.steering import SteeredSearch
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +38,8 @@ STDOUT = 1
 
 
 class Gateway:
-    def __init__(self, loader: Loader) -> None:
-        """Raises ConfigError."""
+    def __init__(self, loader: Loader, transport: httpx.AsyncBaseTransport) -> None:
+        """Raises ConfigError. The transport is closed when the gateway stops."""
         self.config = LiveConfig(loader)
         self._path = loader.path
         snapshot = self.config.snapshot
@@ -43,15 +47,21 @@ class Gateway:
         self.cache = Cache(self.redis)
         self.limits = Limits(snapshot.state_dir, self.redis)
         self.board = HealthBoard()
-        self._sender = Sender(self.board)
-        self._resolver = Resolver(self._sender, self.cache, self.board)
-        router = Router(Fetcher(self._sender, self.cache, self.board), self.board)
-        self.pipeline = Pipeline(self.limits, Replays(self.cache), router, self._resolver)
+        self.slots, self.memory = Pool(), Pool()
+        """What the requests in flight hold."""
+
+        self._transport = transport
+        client, router = UpstreamClient(transport, self.board), Router(self.board)
+        lookup = ReplyLookup(client, self.cache)
+        self._resolver = Resolver(client, self.cache, self.board, self.memory)
+        self.searcher = Searcher(router, SteeredSearch(lookup, self.board), self._resolver)
+        self.reader = Reader(router, lookup, self._resolver)
 
         self.stats = Stats()
         self.audit: LineWriter | None = None
         self.via = f"1.1 serpgate-{secrets.token_hex(6)}"
-        self.in_flight = 0
+        self.on_import: Callable[[], None] = lambda: None
+        """Called when a large library has been imported late."""
         self.draining = False
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -68,9 +78,9 @@ class Gateway:
     @asynccontextmanager
     async def running(self, *, audit: bool = True) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._sender.aclose)
+            stack.push_async_callback(self._transport.aclose)
             stack.push_async_callback(self._resolver.aclose)
-            stack.callback(self.limits.close)
+            stack.push_async_callback(self.limits.close)
             self._apply(self.config.snapshot)
             if audit:
                 self.audit = LineWriter(STDOUT)
@@ -85,12 +95,14 @@ class Gateway:
         configure_logging(snapshot.server.log_level)
         self.cache.configure(snapshot.cache.ttl_seconds, int(snapshot.cache.max_megabytes * 1e6))
         self.board.configure(snapshot.upstreams.values())
+        self.slots.limit = snapshot.server.max_in_flight
+        self.memory.limit = snapshot.server.in_flight_bytes
 
-    def open_ledger(self) -> None:
+    async def open_ledger(self) -> None:
         """Better to refuse to start than to refuse every request."""
         if any(client.quota.per_day for client in self.config.snapshot.clients.values()):
             try:
-                self.limits.ledger()
+                await self.limits.open()
             except (sqlite3.Error, OSError) as error:
                 why = error.strerror if isinstance(error, OSError) else error
                 problem = f"cannot hold the daily counts ({why}); name a writable folder"

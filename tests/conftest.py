@@ -10,12 +10,12 @@ from hypothesis import settings
 from gateway.cli import serving
 from gateway.config import watcher
 from gateway.config.loader import Loader
-from gateway.runtime import Gateway
-from gateway.server import listener, process
+from gateway.server import listener
 from gateway.upstream import retry
 from tests.support import missing, tripwire
 from tests.support.gateway import Process, Running, Site
 from tests.support.redis import Redis
+from tests.support.sockets import Sockets
 from tests.support.upstream import Upstream
 
 tripwire.arm()
@@ -63,14 +63,13 @@ def site(tmp_path, upstream):
 def start(stack, site, monkeypatch):
     """Start a gateway in this process: `await start(*tables, policy=..., main=...)`."""
     monkeypatch.setattr(listener, "LAST_CALL_SECONDS", 0)
-    monkeypatch.setattr(process, "tune", lambda: None)
 
     async def start(*tables, policy=None, **options):
         if tables or options:
             site.configure(*tables, **options)
         if policy:
             site.write(site.policy, policy)
-        gateway = Gateway(Loader(site.config))
+        gateway = serving.build(Loader(site.config))
         await stack.enter_async_context(gateway.running(audit=False))
         running = Running(
             gateway, await stack.enter_async_context(serving.listening(gateway)), site
@@ -126,3 +125,10 @@ async def gate(stack):
     event = asyncio.Event()
     yield event
     event.set()
+
+
+@pytest.fixture
+async def sockets(stack):
+    sockets = Sockets()
+    yield sockets
+    sockets.hang_up()

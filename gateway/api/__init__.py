@@ -1,1 +1,1 @@
-"""The front doors and the admin listener. Errors become HTTP here, and nowhere else."""
+"""HTTP: the protocols that agents speak, their middleware, and the admin listener."""

@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-from gateway.api.wire import Wire
+from starlette.requests import Request
+
+from gateway.api.messages import header, query_string
 from gateway.config.keys import digest, is_sendable
 from gateway.config.schema import is_loopback
 from gateway.config.snapshot import Client, Snapshot
@@ -15,65 +17,64 @@ _MAX_HOPS = 8
 _is_loopback = lru_cache(maxsize=256)(is_loopback)
 
 
-def presented_key(wire: Wire) -> str:
-    if key := wire.header(b"x-api-key").strip():
+def presented_key(request: Request) -> str:
+    if key := header(request, b"x-api-key").strip():
         return key
-    scheme, _, token = wire.header(b"authorization").partition(" ")
+    scheme, _, token = header(request, b"authorization").partition(" ")
     if scheme.lower() == "bearer" and token.strip():
         return token.strip()
-    query = wire.query()
+    query = query_string(request)
     return (query.get("apiKey") or query.get("api_key") or "").strip()
 
 
-def identify(wire: Wire, snapshot: Snapshot) -> tuple[Client, str | None]:
+def identify(request: Request, key: str, snapshot: Snapshot) -> tuple[Client, str | None]:
     """The client and, where callers bring their own, the key to send upstream."""
     if snapshot.anonymous is None:
-        client = snapshot.clients.get(digest(presented_key(wire)))
+        client = snapshot.clients.get(digest(key))
         if client is None:
             raise _unauthorized("the gateway key is missing or wrong; send it in X-API-KEY")
         return client, None
     if snapshot.forwards_keys:
-        if not is_sendable(key := presented_key(wire)):
+        if not is_sendable(key):
             raise _unauthorized("send your Serper key in X-API-KEY")
         return snapshot.anonymous, key
     if not snapshot.server.allow_anonymous:
         # Under another ASGI server the config cannot know what address is being listened on.
-        if not arrived_on_loopback(wire):
+        if not arrived_on_loopback(request):
             raise _unauthorized("this gateway has no [clients], so it serves its own machine only")
-        check_host(wire, snapshot)
-    check_origin(wire)
+        check_host(request, snapshot)
+    check_origin(request)
     return snapshot.anonymous, None
 
 
-def arrived_on_loopback(wire: Wire) -> bool:
-    ends = (wire.scope.get("client"), wire.scope.get("server"))
+def arrived_on_loopback(request: Request) -> bool:
+    ends = (request.scope.get("client"), request.scope.get("server"))
     # A Unix socket has no peer address, and is as local as loopback.
     return not (ends[0] and ends[0][0]) or all(end and _is_loopback(end[0]) for end in ends)
 
 
-def check_host(wire: Wire, snapshot: Snapshot) -> None:
+def check_host(request: Request, snapshot: Snapshot) -> None:
     """Refuse a name that a web page could have pointed at this machine."""
-    host = re.sub(r":\d*\Z", "", wire.header(b"host").lower()).strip("[]").removesuffix(".")
-    own_address = (wire.scope.get("server") or ("",))[0]
+    host = re.sub(r":\d*\Z", "", header(request, b"host").lower()).strip("[]").removesuffix(".")
+    own_address = (request.scope.get("server") or ("",))[0]
     named = host in SERPER_HOSTS or host in snapshot.server.allowed_hosts
     if not (_is_loopback(host) or named or host == own_address):
         message = "this Host is not known here; add it to server.allowed_hosts"
         raise GatewayError(403, "foreign_host", message)
 
 
-def check_origin(wire: Wire) -> None:
-    origin = wire.headers.get(b"origin")
-    foreign = origin is not None and origin.partition(b"://")[2] != wire.headers.get(b"host")
-    if foreign or wire.headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
+def check_origin(request: Request) -> None:
+    origin = request.headers.get("origin")
+    foreign = origin is not None and origin.partition("://")[2] != request.headers.get("host")
+    if foreign or request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
         raise GatewayError(403, "cross_site", "requests from other web pages are refused")
 
 
-def next_via(wire: Wire, own: str) -> str:
+def next_via(request: Request, own: str) -> str:
     """The Via to send on. Other gateways' marks are kept, so a loop through replicas ends too."""
-    if b"via" not in wire.headers:
+    if not header(request, b"via"):
         return own
-    received = b",".join(value for name, value in wire.scope["headers"] if name == b"via")
-    hops = _GATEWAY_HOP.findall(received.decode("latin-1"))
+    hops = _GATEWAY_HOP.findall(",".join(request.headers.getlist("via")))
     if own in hops or len(hops) >= _MAX_HOPS:
         message = "this request has looped back; point base_url or SERPER_BASE_URL at the provider"
         raise GatewayError(508, "loop_detected", message)

@@ -8,6 +8,7 @@ from importlib import import_module
 from gateway import __version__
 from gateway.endpoints import ENDPOINTS
 from gateway.errors import ConfigError, GatewayError
+from gateway.server.process import open_standard_streams
 
 
 class UsageError(Exception):
@@ -15,6 +16,7 @@ class UsageError(Exception):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    open_standard_streams()
     arguments = _parser().parse_args(argv)
     try:
         return int(import_module(f"{__name__}.{arguments.command}").run(arguments))

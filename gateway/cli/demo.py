@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.cli import demo_upstream, options, serving
+from gateway.cli.request import own_request
 from gateway.cli.search import describe, search, show
 from gateway.config.loader import Loader
 from gateway.config.schema import Address
 from gateway.endpoints import SEARCH
-from gateway.runtime import Gateway
 from gateway.server.listener import Listener
 
 _CONFIG = """\
@@ -48,7 +48,7 @@ async def _demo(folder: Path, listen: Address) -> None:
     policy.parent.mkdir()
     policy.write_text(_POLICY)
 
-    gateway = Gateway(Loader(config, listen))
+    gateway = serving.build(Loader(config, listen))
     stop = serving.stop_signal(gateway)
     async with gateway.running(audit=False), serving.listening(gateway) as listeners:
         print("serpgate demo: the real gateway, before a stand-in whose results are made up.\n")
@@ -57,7 +57,8 @@ async def _demo(folder: Path, listen: Address) -> None:
             print(f"           {describe(row)}")
         print("\nAfter the policy:")
         default = gateway.config.snapshot.policies.by_name["default"]
-        show(*await search(gateway, default, SEARCH, demo_upstream.QUERY), SEARCH)
+        with own_request(gateway, default) as context:
+            show(await search(gateway, context, SEARCH, demo_upstream.QUERY), context)
         body = f'{{"q": "{demo_upstream.QUERY}"}}'
         print(
             "\nAsk it yourself:\n"

@@ -2,7 +2,7 @@ from argparse import Namespace
 
 import orjson
 
-from gateway.api.params import parse_request
+from gateway.api.protocols.serper_fields import parse_query
 from gateway.cli import UsageError, options, printable
 from gateway.endpoints import ENDPOINTS, Json
 from gateway.policy.explain import explain
@@ -16,7 +16,7 @@ def run(arguments: Namespace) -> int:
     report: Json = {"urls": [explain(policy, endpoint, url) for url in arguments.urls]}
     if arguments.query is not None:
         steering = policy.for_endpoint(endpoint).steering
-        request = parse_request(endpoint, {"q": arguments.query.strip()}, {})
+        query = parse_query(endpoint, {"q": arguments.query.strip()})
         report["sent"] = [
             {
                 "upstream": upstream.name,
@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
                 "parameters": orjson.loads(exchange.body) if exchange.body else exchange.query,
             }
             for upstream in routes[endpoint].upstreams
-            for exchange in upstream.provider.plan(request, steering, upstream.model)
+            for exchange in upstream.provider.plan_search([query], [steering], upstream.model)
         ]
 
     if arguments.json:

@@ -1,9 +1,15 @@
+import gc
 from argparse import Namespace
 
-from gateway.cli import options, serving
-from gateway.runtime import Gateway
+from gateway.server import process
 
 
 def run(arguments: Namespace) -> int:
-    serving.run(serving.serve(Gateway(options.loader(arguments))))
+    process.tune_imports()
+    from gateway.cli import options, serving
+
+    gateway = serving.build(options.loader(arguments))
+    # A library's objects live for ever, and every full collection would visit them.
+    gateway.on_import = gc.freeze
+    serving.run(serving.serve(gateway))
     return 0

@@ -1,4 +1,4 @@
-"""`serpgate serve`: the listeners, the signals, and an orderly end."""
+"""Running a gateway from a command: the loop, the listeners, the signals, an orderly end."""
 
 import asyncio
 import logging
@@ -9,17 +9,24 @@ from contextlib import asynccontextmanager
 from ssl import SSLContext
 from typing import Any, TypeVar
 
-from gateway.api.admin import admin_app
-from gateway.app import GatewayApp
+from gateway.api.admin.app import admin_app
+from gateway.api.protocols import PROTOCOLS
+from gateway.app import build_app
+from gateway.config.loader import Loader
 from gateway.errors import ConfigError, Fault
 from gateway.runtime import Gateway
 from gateway.server import process
 from gateway.server.listener import Listener
+from gateway.upstream.transport import Transport
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _DRAIN_MARGIN_SECONDS = 20
+
+
+def build(loader: Loader) -> Gateway:
+    return Gateway(loader, Transport())
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -32,12 +39,13 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 async def serve(gateway: Gateway) -> None:
     stop = stop_signal(gateway)
-    gateway.open_ledger()
+    await gateway.open_ledger()
+    process.tune()
     async with gateway.running(), listening(gateway):
         await stop.wait()
         # A second Ctrl-C need not wait for the drain.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        log.info("stopping; %d requests are in flight", gateway.in_flight)
+        log.info("stopping; %d requests are in flight", gateway.slots.used)
 
 
 def stop_signal(gateway: Gateway) -> asyncio.Event:
@@ -53,7 +61,6 @@ def stop_signal(gateway: Gateway) -> asyncio.Event:
 @asynccontextmanager
 async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
     """The configured listeners by setting, drained on the way out."""
-    process.tune()
     listeners = _bind(gateway)
     for key, listener in listeners.items():
         await listener.start()
@@ -63,9 +70,7 @@ async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
         yield listeners
     finally:
         gateway.draining = True
-        snapshot = gateway.config.snapshot
-        longest = max(route.deadline_seconds for route in snapshot.routes.values())
-        longest += max(upstream.resolve_budget_seconds for upstream in snapshot.upstreams.values())
+        longest = max(route.longest_seconds for route in gateway.config.snapshot.routes.values())
         seconds = longest + _DRAIN_MARGIN_SECONDS
         await asyncio.gather(*(listener.drain(seconds) for listener in listeners.values()))
 
@@ -74,7 +79,7 @@ def _bind(gateway: Gateway) -> dict[str, Listener]:
     def certificate() -> SSLContext | None:
         return gateway.config.snapshot.tls
 
-    app, listeners = GatewayApp(gateway), {}
+    app, listeners = build_app(gateway, PROTOCOLS), {}
     for key in ("listen", "tls_listen", "admin_listen"):
         if address := getattr(gateway.config.snapshot.server, key):
             try:

@@ -95,11 +95,16 @@ class ServerTable(Table):
     allow_anonymous: bool = False
     allowed_hosts: list[Annotated[str, AfterValidator(normalize_suffix)]] = []
     max_in_flight: Count = 2048
+    max_in_flight_megabytes: Annotated[float, Field(ge=1, le=1e6)] | None = None
     deadline_seconds: Annotated[float, Field(gt=0, le=600)] | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_queries: bool = False
     state_dir: FileName = "state"
     redis_url: RedisUrl | None = Field(default=None, repr=False)
+
+    @property
+    def in_flight_bytes(self) -> int:
+        return int((self.max_in_flight_megabytes or max(200, self.max_in_flight / 10)) * 1e6)
 
 
 NEEDS_RESTART = ("listen", "admin_listen", "tls_listen", "state_dir", "redis_url")

@@ -1,5 +1,6 @@
 """The audit line: one JSON object per request."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -7,11 +8,9 @@ import orjson
 from gateway.observe.output import timestamp
 from gateway.observe.record import Record, Refusal
 
-MAX_REFUSALS = 200
-MAX_QUERY = 2000
-
 
 def audit_entry(record: Record) -> dict[str, Any]:
+    totals = record.totals
     entry = {
         "time": timestamp(record.time),
         "request_id": record.id,
@@ -21,21 +20,21 @@ def audit_entry(record: Record) -> dict[str, Any]:
         "config_version": record.config_version,
         "status": record.status,
         "code": record.code,
-        "upstream": record.upstream,
-        "attempts": record.attempts,
-        "cache": record.cache,
-        "credits": record.credits,
-        "delivered": record.delivered,
-        "filtered": record.filtered,
-        "unresolved": record.unresolved,
-        "refused": _refusals(record.refused),
+        "upstream": totals.upstream,
+        "attempts": totals.attempts,
+        "cache": totals.cache,
+        "credits": totals.credits,
+        "delivered": totals.delivered,
+        "filtered": totals.filtered,
+        "unresolved": totals.unresolved,
+        "refused": _refusals(totals.refused),
         "duration_ms": int(record.seconds * 1e5) / 100,
-        "upstream_ms": int(record.upstream_seconds * 1e5) / 100,
+        "upstream_ms": int(totals.upstream_seconds * 1e5) / 100,
     }
-    if record.would_refuse:
-        entry["would_refuse"] = _refusals(record.would_refuse)
+    if totals.would_refuse:
+        entry["would_refuse"] = _refusals(totals.would_refuse)
     if record.query is not None:
-        entry["query"] = record.query[:MAX_QUERY]
+        entry["query"] = record.query
     return entry
 
 
@@ -43,5 +42,5 @@ def audit_line(record: Record) -> bytes:
     return orjson.dumps(audit_entry(record), option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _refusals(refusals: list[Refusal]) -> list[dict[str, str | None]]:
-    return [{"host": host, "rule": rule} for host, rule in refusals[:MAX_REFUSALS]]
+def _refusals(refusals: Sequence[Refusal]) -> list[dict[str, str | None]]:
+    return [{"host": host, "rule": rule} for host, rule in refusals]

@@ -1,39 +1,93 @@
-"""What happened to one request. Each stage adds to it; the audit log and metrics read it."""
+"""A finished request, with its steps summed. The audit log, metrics and the console read it."""
 
 import random
-import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gateway.model.step import Step
+from gateway.policy.judge import Verdict
+
+MAX_REFUSALS = 200
+MAX_QUERY = 2000
 
 Refusal = tuple[str | None, str]
 """A host, where there is one, and the reason."""
+
+
+class Totals(NamedTuple):
+    upstream: str | None = None
+    cache: str | None = None
+    attempts: int = 0
+    upstream_seconds: float = 0
+    credits: float = 0
+    credits_saved: float = 0
+    delivered: int = 0
+    filtered: int = 0
+    unresolved: int = 0
+    refused: Sequence[Refusal] = ()
+    would_refuse: Sequence[Refusal] = ()
+
+
+class Record(NamedTuple):
+    id: str
+    time: float
+    seconds: float
+    endpoint: str
+    config_version: str
+    status: int
+    code: str | None
+    client: str | None = None
+    policy: str | None = None
+    totals: Totals = Totals()
+    query: str | None = None
 
 
 def new_id() -> str:
     return random.randbytes(8).hex()
 
 
-@dataclass(slots=True)
-class Record:
-    endpoint: str
-    config_version: str
-    id: str = field(default_factory=new_id)
-    time: float = field(default_factory=time.time)
-    client: str | None = None
-    policy: str | None = None
-    query: str | None = None
-    status: int = 200
-    code: str | None = None
-    upstream: str | None = None
-    attempts: int = 0
-    billable: bool = False
-    """An upstream answered, or may have charged without answering."""
-    cache: str | None = None
-    credits: float = 0
-    credits_saved: float = 0
-    delivered: int = 0
-    filtered: int = 0
-    unresolved: int = 0
-    refused: list[Refusal] = field(default_factory=list)
-    would_refuse: list[Refusal] = field(default_factory=list)
-    upstream_seconds: float = 0
+def upstream_of(steps: Sequence[Step]) -> str | None:
+    return ",".join({step.upstream: None for step in steps if step.upstream}) or None
+
+
+def cache_of(steps: Sequence[Step]) -> str | None:
+    """A hit only if nothing had to be bought."""
+    hits = [lookup.hit for step in steps for lookup in step.lookups]
+    return ("hit" if all(hits) else "miss") if hits else None
+
+
+def query_of(steps: Sequence[Step]) -> str | None:
+    return "\n".join(text for step in steps for text in step.asked)[:MAX_QUERY] if steps else None
+
+
+def totals_of(steps: Sequence[Step]) -> Totals:
+    attempts = delivered = filtered = unresolved = 0
     seconds: float = 0
+    credits: float = 0
+    saved: float = 0
+    refused: dict[Refusal, None] = {}
+    would_refuse: dict[Refusal, None] = {}
+    for step in steps:
+        attempts += len(step.attempts)
+        for attempt in step.attempts:
+            seconds += attempt.seconds
+            credits += attempt.credits
+        for lookup in step.lookups:
+            saved += lookup.credits_saved
+        for decisions in step.decisions:
+            delivered += decisions.delivered
+            filtered += decisions.filtered
+            unresolved += decisions.unresolved
+            _note(refused, decisions.refusals)
+        _note(would_refuse, step.would_refuse)
+    return Totals(
+        *(upstream_of(steps), cache_of(steps), attempts, seconds, credits, saved),
+        *(delivered, filtered, unresolved, list(refused), list(would_refuse)),
+    )
+
+
+def _note(refusals: dict[Refusal, None], verdicts: Iterable[Verdict]) -> None:
+    for verdict in verdicts:
+        if len(refusals) == MAX_REFUSALS:
+            return
+        refusals[verdict.host, verdict.reason] = None

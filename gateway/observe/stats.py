@@ -48,14 +48,15 @@ class Stats:
         self.recent: deque[Record] = deque(maxlen=_RECENT)
 
     def add(self, record: Record) -> None:
+        totals = record.totals
         self.requests[record.endpoint, record.status] += 1
-        if record.cache:
-            self.cache[record.cache] += 1
-        self.delivered += record.delivered
-        self.filtered += record.filtered
-        self.unresolved += record.unresolved
-        self.credits += record.credits
-        self.credits_saved += record.credits_saved
+        if totals.cache:
+            self.cache[totals.cache] += 1
+        self.delivered += totals.delivered
+        self.filtered += totals.filtered
+        self.unresolved += totals.unresolved
+        self.credits += totals.credits
+        self.credits_saved += totals.credits_saved
         self.recent.append(record)
 
         bucket = bisect_left(LATENCY_BOUNDS, record.seconds)
@@ -66,7 +67,7 @@ class Stats:
         slot.latencies.counts[bucket] += 1
         slot.failed += record.status >= 400
 
-        for host, _ in record.refused:
+        for host, _ in totals.refused:
             if host:
                 self.refused_hosts[host] += 1
         if len(self.refused_hosts) > _TRACKED_HOSTS:

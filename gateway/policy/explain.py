@@ -1,7 +1,6 @@
 """A verdict spelt out for an operator, on the command line or in the console."""
 
 import re
-from dataclasses import asdict
 
 from gateway.endpoints import Endpoint, Json
 from gateway.policy.judge import Verdict, closed
@@ -23,7 +22,7 @@ def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
         "allowed": outcome != "refused",
         "host": verdict.host,
         "reason": verdict.reason,
-        "rule": asdict(verdict.rule) if verdict.rule else None,
+        "rule": verdict.rule._asdict() if verdict.rule else None,
     }
 
 

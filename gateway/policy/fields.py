@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
+from gateway.bounds.turns import pause
 from gateway.endpoints import Json
-from gateway.policy.hosts import breadcrumb_host, hosts_in_label
+from gateway.policy.hosts import MAX_LINK, breadcrumb_host, hosts_in_label
 
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+MAX_LABEL = 4096
 CONTAINERS = frozenset({dict, list})
 SOURCES = _names("link website")
 # Text is left alone even when it is a URL. The numbers are here so that the walk skips them.
@@ -61,7 +63,7 @@ def _role_of(name: str) -> Role:
         return Role.TEXT
     if _MEDIA_NAME.fullmatch(name):
         return Role.MEDIA
-    if match := _LINK_NAME.search(name):
+    if match := _LINK_NAME.search(name[-8:]):
         return Role.LINKS if any(match.groups()) else Role.LINK
     return Role.LINK if name in SOURCES else Role.UNKNOWN
 
@@ -71,7 +73,7 @@ _cached_role = lru_cache(maxsize=1024)(_role_of)
 
 def is_url(text: str) -> bool:
     """Whether the whole of a string is a URL, well-formed or not."""
-    return (":" in text or "//" in text) and _URL.fullmatch(text) is not None
+    return (":" in text or "//" in text) and _URL.fullmatch(text, 0, MAX_LINK + 1) is not None
 
 
 def is_link(role: Role, value: object) -> bool:
@@ -86,6 +88,7 @@ def own_links(item: Json) -> Iterator[object]:
         if name not in TEXT_FIELDS:
             role = role_of(name)
             for entry in value if isinstance(value, list) and role is not Role.LINK else (value,):
+                pause()
                 if is_link(role, entry):
                     yield entry
 
@@ -97,6 +100,11 @@ def is_prompt(item: Json, block: str) -> bool:
         if type(value) in CONTAINERS or (name not in allowed and value != ""):
             return False
     return True
+
+
+def has_long_label(item: Json) -> bool:
+    labels = (item.get(name) for name in (*_LABELS, "title"))
+    return any(type(label) is str and len(label) > MAX_LABEL for label in labels)
 
 
 def labelled_hosts(item: Json) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """The reply filter: one walk over every block, known or not. Its input is never changed."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from gateway.endpoints import IMAGES, RESOLVE, SCRAPE, Endpoint, Json
+from gateway.bounds.turns import pause
+from gateway.endpoints import IMAGES, Endpoint, Json
 from gateway.policy import fields
+from gateway.policy.decisions import Decisions
 from gateway.policy.fields import CONTAINERS, Role
 from gateway.policy.hosts import breadcrumb_host, host_of
-from gateway.policy.judge import MALFORMED, NO_SOURCE, OPAQUE, Verdict
+from gateway.policy.judge import LONG_LABEL, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.wrappers import is_google, unwrap
 
@@ -18,25 +19,25 @@ _GONE: Any = object()
 _SETTLED = fields.TEXT_FIELDS | fields.SOURCES
 
 
-@dataclass(slots=True)
-class Filtered:
-    reply: Json = field(default_factory=dict)
-    delivered: int = 0
-    filtered: int = 0
-    unresolved: int = 0
-    """These three count rows of the main list."""
-    refusals: list[Verdict] = field(default_factory=list)
-    removed: list[tuple[Any, Verdict]] = field(default_factory=list)
-    """Each refused row of the main list, and why."""
-    opaque: list[str] = field(default_factory=list)
+class Filtered(NamedTuple):
+    reply: Json
+    decisions: Decisions
+    opaque: list[str]
     """Links that could be judged once they are resolved."""
 
 
 def filter_reply(
-    reply: Json, endpoint: Endpoint, policy: EndpointPolicy, num: int | None = None
+    reply: Json, endpoint: Endpoint, policy: EndpointPolicy, limit: int | None = None
 ) -> Filtered:
-    """What may be delivered of a reply, with its main list cut to `num` rows afterwards."""
-    return _Walk(endpoint, policy).run(reply, num)
+    """What may be delivered of a search's reply, with its main list then cut to `limit` rows."""
+    walk = _Walk(policy, Decisions())
+    return Filtered(walk.blocks(reply, endpoint, limit), walk.decisions, walk.opaque)
+
+
+def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
+    """What may be delivered of a page. Its URL has passed, and is the source of its text."""
+    walk = _Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
+    return Filtered(walk.members(reply, True, 0, all_links=True), walk.decisions, walk.opaque)
 
 
 def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> Verdict | None:
@@ -55,31 +56,25 @@ def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> Verdict | None:
 class _Walk:
     """`sourced` says that an enclosing item has passed, and so vouches for plain text."""
 
-    def __init__(self, endpoint: Endpoint, policy: EndpointPolicy) -> None:
-        self.endpoint = endpoint
+    def __init__(self, policy: EndpointPolicy, decisions: Decisions) -> None:
         self.policy = policy
         self.judge = policy.pages.link
-        self.out = Filtered()
+        self.decisions = decisions
+        self.opaque: list[str] = []
         self.block = ""
-        self.main = endpoint.rows
+        self.main: str | None = None
         self.refused_links = 0
+        self.first_pass: Verdict | None = None
         self.last_refusal = NO_SOURCE
+        self.linked: dict[int, tuple[Json, Any]] = {}
 
-    def run(self, reply: Json, num: int | None) -> Filtered:
-        out = self.out
-        if self.endpoint is SCRAPE:
-            # The URL that the caller asked for has passed, and is the source.
-            out.reply, out.delivered = dict(self.members(reply, True, 0, all_links=True)), 1
-            return out
-        if self.endpoint is RESOLVE:
-            lists = (name for name, value in reply.items() if type(value) is list)
-            self.main = "organic" if type(reply.get("organic")) is list else next(lists, None)
-
-        loose = self.loose_fields(reply)
+    def blocks(self, reply: Json, endpoint: Endpoint, limit: int | None) -> Json:
+        self.main = endpoint.rows or _first_list(reply)
+        loose, blocks = self.loose_fields(reply), {}
         for name, value in reply.items():
             self.block = name
             if name == self.main:
-                kept = self.rows(value, num)
+                kept = self.rows(value, limit, endpoint is IMAGES)
             elif type(value) not in CONTAINERS:
                 kept = value if name in fields.BOOKKEEPING or name in loose else _GONE
             elif name == "knowledgeGraph" and type(value) is dict:
@@ -87,8 +82,8 @@ class _Walk:
             else:
                 kept = self.member(name, value, name in fields.PROMPT_BLOCKS, 0)
             if kept is not _GONE:
-                out.reply[name] = kept
-        return out
+                blocks[name] = kept
+        return blocks
 
     def loose_fields(self, reply: Json) -> Json:
         """Unknown top-level values are judged together, as one item."""
@@ -100,27 +95,27 @@ class _Walk:
         kept = self.item(loose, False, 0) if loose else _GONE
         return {} if kept is _GONE else kept
 
-    def rows(self, rows: list[Any], num: int | None) -> list[Any]:
-        out = self.out
-        kept, sourced, images = [], self.block in fields.PROMPT_BLOCKS, self.endpoint is IMAGES
+    def rows(self, rows: list[Any], limit: int | None, images: bool) -> list[Any]:
+        kept, decisions, sourced = [], self.decisions, self.block in fields.PROMPT_BLOCKS
         for row in rows:
-            self.last_refusal = NO_SOURCE
+            pause()
+            self.first_pass, self.last_refusal = None, NO_SOURCE
             if type(row) is not dict:
-                row_kept = row if self.passes(row) else _GONE
-            elif images and "imageUrl" in row and not self.shows(row["imageUrl"]):
-                row_kept = _GONE
+                link, title, passed = row, None, row if self.passes(row) else _GONE
             else:
-                row_kept = self.item(row, sourced, 1)
-            if row_kept is not _GONE:
-                kept.append(row_kept)
-                continue
-            out.removed.append((row, self.last_refusal))
-            if self.last_refusal is OPAQUE:
-                out.unresolved += 1
+                link, title = row.get("link") or row.get("website"), row.get("title")
+                shown = not images or "imageUrl" not in row or self.shows(row["imageUrl"])
+                passed = self.item(row, sourced, 1) if shown else _GONE
+
+            if passed is not _GONE:
+                kept.append(passed)
+                decisions.rows.append((link, title, self.first_pass or UNSOURCED))
             else:
-                out.filtered += 1
-        kept = kept[:num][: self.policy.max_results]
-        out.delivered = len(kept)
+                decisions.rows.append((link, title, self.last_refusal))
+                decisions.unresolved += self.last_refusal is OPAQUE
+        decisions.filtered = len(rows) - len(kept) - decisions.unresolved
+        kept = kept[:limit][: self.policy.max_results]
+        decisions.delivered = len(kept)
         return kept
 
     def knowledge_graph(self, graph: Json) -> Any:
@@ -134,7 +129,9 @@ class _Walk:
             return _GONE
         if "link" in item:
             # Most links pass, and asking the judge directly saves them a call.
-            if not (self.judge(item["link"]).allowed or self.passes(item["link"], item)):
+            if (verdict := self.judge(item["link"])).allowed:
+                self.first_pass = self.first_pass or verdict
+            elif not self.passes(item["link"], item):
                 return _GONE
             if self.block == "shopping" and _is_google_page(item["link"]):
                 # Google's page for an offer does not say whose offer it is.
@@ -160,12 +157,33 @@ class _Walk:
         refused_before = self.refused_links
         kept = self.members(item, False, depth)
         if self.refused_links > refused_before:
-            return _GONE if self.block == self.main else _linked_parts(kept)
-        if self.policy.needs_source and _linked_parts(kept) is _GONE:
+            return _GONE if self.block == self.main else self.linked_parts(kept)
+        if self.policy.needs_source and self.linked_parts(kept) is _GONE:
             return self.refuse(NO_SOURCE)
         return kept
 
+    def linked_parts(self, value: Any) -> Any:
+        """Of a filtered value, only the items that have a link of their own."""
+        pause()
+        if type(value) is list:
+            return [part for part in map(self.linked_parts, value) if part is not _GONE] or _GONE
+        if type(value) is not dict:
+            return _GONE
+        # Each enclosing object asks again, and would walk this one once more for every level.
+        if id(value) not in self.linked:
+            parts = value
+            if not any(fields.own_links(value)):
+                members = ((name, self.linked_parts(member)) for name, member in value.items())
+                parts = {name: part for name, part in members if part is not _GONE} or _GONE
+                self.linked[id(parts)] = parts, parts
+            self.linked[id(value)] = value, parts
+        return self.linked[id(value)][1]
+
     def denied_label(self, item: Json) -> Verdict | None:
+        if not self.policy.restricted:
+            return None
+        if fields.has_long_label(item):
+            return LONG_LABEL
         return next(filter(None, map(self.policy.pages.denial, fields.labelled_hosts(item))), None)
 
     def members(self, item: Json, sourced: bool, depth: int, all_links: bool = False) -> Json:
@@ -184,6 +202,7 @@ class _Walk:
         return kept
 
     def member(self, name: str, value: Any, sourced: bool, depth: int) -> Any:
+        pause()
         if sourced and name in fields.BAGS and type(value) is dict and depth < MAX_DEPTH:
             return self.members(value, True, depth + 1, all_links=True)
         if (role := fields.role_of(name)) is Role.KEYED_BY_URL:
@@ -206,6 +225,7 @@ class _Walk:
         links_only = depth == 1 and not sourced and self.policy.needs_source
         kept = []
         for entry in entries:
+            pause()
             if type(entry) is dict:
                 entry = self.item(entry, sourced, depth + 1)
             elif links_only and not fields.is_link(role, entry):
@@ -220,17 +240,20 @@ class _Walk:
         verdict = self.judge(link)
         if verdict is OPAQUE:
             verdict = self.by_breadcrumb(link, item or {})
-        if not verdict.allowed:
-            self.refused_links += 1
-            self.refuse(verdict)
-        return verdict.allowed
+        if verdict.allowed:
+            self.first_pass = self.first_pass or verdict
+            return True
+        pause()
+        self.refused_links += 1
+        self.refuse(verdict)
+        return False
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))
         verdict = self.policy.pages.host(host) if host else None
         if verdict and not verdict.allowed:
             return verdict
-        self.out.opaque.append(link)
+        self.opaque.append(link)
         return verdict if verdict and self.policy.trust_displayed_link else OPAQUE
 
     def shows(self, media: object) -> bool:
@@ -241,7 +264,7 @@ class _Walk:
 
     def refuse(self, verdict: Verdict) -> Any:
         self.last_refusal = verdict
-        self.out.refusals.append(verdict)
+        self.decisions.refusals[verdict] = None
         return _GONE
 
 
@@ -250,13 +273,7 @@ def _is_google_page(link: Any) -> bool:
     return host is not None and is_google(host) and unwrap(link, host) is None
 
 
-def _linked_parts(value: Any) -> Any:
-    """Of a filtered value, only the items that have a link of their own."""
-    if type(value) is list:
-        return [part for part in map(_linked_parts, value) if part is not _GONE] or _GONE
-    if type(value) is not dict:
-        return _GONE
-    if any(fields.own_links(value)):
-        return value
-    parts = {name: _linked_parts(member) for name, member in value.items()}
-    return {name: part for name, part in parts.items() if part is not _GONE} or _GONE
+def _first_list(reply: Json) -> str | None:
+    """The main list of a reply whose endpoint names none."""
+    lists = [name for name, value in reply.items() if type(value) is list]
+    return "organic" if "organic" in lists else next(iter(lists), None)

@@ -22,6 +22,7 @@ _LABEL = re.compile(r"[a-z0-9-]+")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa", ".localdomain")
 _MAX_NAME = 253
+MAX_LINK = 32_768
 
 _NOT_A_DOMAIN = (
     (r"\A\s*\Z", "is blank; remove it"),
@@ -95,7 +96,7 @@ def _is_punycode(encoded: str) -> bool:
 
 def host_of(link: object) -> str | None:
     """The host of a well-formed http(s) link, as a browser reads it."""
-    if not isinstance(link, str):
+    if not isinstance(link, str) or len(link) > MAX_LINK:
         return None
     if ordinary := _ORDINARY_LINK.fullmatch(link):
         return ordinary[1]

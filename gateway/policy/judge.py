@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from gateway.bounds.turns import pause
 from gateway.endpoints import Endpoint
-from gateway.policy.hosts import host_of, points_inward
+from gateway.policy.hosts import MAX_LINK, host_of, points_inward
 from gateway.policy.rules import Rule, RuleSet, path_readings
 from gateway.policy.wrappers import Wrapper, may_wrap, unwrap
 
@@ -25,6 +26,8 @@ UNRESTRICTED = Verdict(True, "no restrictions")
 MALFORMED = Verdict(False, "malformed link")
 OPAQUE = Verdict(False, "opaque link")
 NO_SOURCE = Verdict(False, "no source to check against the allow set")
+UNSOURCED = Verdict(True, "no source, and no allow set")
+LONG_LABEL = Verdict(False, "label too long to check")
 _INLINE_IMAGE = Verdict(True, "inline image")
 
 
@@ -51,9 +54,13 @@ class Judge:
         self._open = not deny and not allow
         self._by_origin: dict[str, Verdict] = {}
 
+    def narrowed(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> Self:
+        """A judge with more rules. The lists that this one has are shared, not copied."""
+        return type(self)([*self._deny, *deny], [*self._allow, *allow])
+
     def link(self, link: object, depth: int = 0) -> Verdict:
         # Most links share their whole site's verdict, and need only a glance at their path.
-        if type(link) is str and "\\" not in link and link.isprintable():
+        if type(link) is str and len(link) <= MAX_LINK and "\\" not in link and link.isprintable():
             origin = link[: link.find("/", 8) + 1]
             if verdict := self._by_origin.get(origin) or self._site(origin):
                 return verdict
@@ -86,6 +93,7 @@ class Judge:
 
     def _site(self, origin: str) -> Verdict | None:
         """The verdict on every link that starts like this, if there is one. It is remembered."""
+        pause()
         if len(origin) > _LONGEST_ORIGIN or (host := host_of(origin)) is None:
             return None
         if may_wrap(host) and not self._open:
@@ -98,6 +106,7 @@ class Judge:
         return verdict
 
     def _page(self, link: object, depth: int) -> Verdict:
+        pause()
         if self._open:
             return UNRESTRICTED
         if type(link) is not str or (host := host_of(link)) is None:
@@ -128,6 +137,8 @@ class MediaJudge(Judge):
         if isinstance(link, str):
             if link[:11].lower() == "data:image/":
                 return _INLINE_IMAGE
+            if len(link) > MAX_LINK:
+                return MALFORMED
             if points_inward(link):
                 return Verdict(False, "private or disguised address", host_of(link))
         return super()._page(link, depth)

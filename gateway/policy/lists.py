@@ -148,13 +148,10 @@ def _add_line(parsed: RuleList, line: str, number: int) -> None:
 
 
 def _add(parsed: RuleList, rules: RuleSet, pattern: Pattern) -> None:
-    if pattern.subdomains and not pattern.path:
-        rules.domains.add(pattern.domain, pattern.line)
-        return
-    parsed.patterns += 1
+    parsed.patterns += bool(pattern.path or not pattern.subdomains)
     if parsed.patterns > MAX_PATTERNS:
         raise ListError(f"has more than {MAX_PATTERNS:,} path or single-host rules; split it")
-    rules.patterns.setdefault(pattern.domain, []).append(pattern)
+    rules.add(pattern)
 
 
 def _filter_rule(line: str, number: int) -> Pattern | None:

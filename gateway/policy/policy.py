@@ -1,12 +1,13 @@
 """A named policy: a chain of layers, and what they ask of each endpoint."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from gateway.endpoints import ENDPOINTS, Endpoint
 from gateway.errors import denied
 from gateway.policy.judge import AllowSet, Judge, MediaJudge, closed
+from gateway.policy.narrowing import Narrowing
 from gateway.policy.query import NO_STEERING, Steering, intersect
 from gateway.policy.rules import RuleSet
 
@@ -55,6 +56,21 @@ class EndpointPolicy:
     steering: Steering
     max_results: int | None
     trust_displayed_link: bool
+
+    def narrowed(self, narrowing: Narrowing | None) -> "EndpointPolicy":
+        """With a caller's own sources as one more layer, which can only refuse more."""
+        if narrowing is None:
+            return self
+        deny = [narrowing.exclude] if narrowing.exclude else []
+        allow = [AllowSet("the request", (narrowing.include,))] if narrowing.include else []
+        return replace(
+            self,
+            restricted=True,
+            needs_source=self.needs_source or bool(allow),
+            pages=self.pages.narrowed(deny, allow),
+            media=self.media.narrowed(deny),
+            steering=self.steering.narrowed(narrowing),
+        )
 
 
 class Policy:

@@ -1,10 +1,11 @@
 """Steering a query toward allowed sources. It is only a hint: the filter always runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.errors import GatewayError
 from gateway.policy.hosts import suffixes
+from gateway.policy.narrowing import Narrowing
 
 MAX_QUERY = 500
 GOOGLE_READS_WORDS = 32
@@ -18,6 +19,17 @@ class Steering:
     """What `include_domains` alone allows. This is sent when `allow` does not fit."""
     deny: tuple[str, ...] = ()
     max_shards: int = 1
+    unwanted: tuple[str, ...] = ()
+    """What the caller excludes. It is sent where it fits."""
+
+    def narrowed(self, narrowing: Narrowing) -> "Steering":
+        if self is NO_STEERING:
+            return self
+        wanted = tuple(narrowing.include.hosts())
+        # Where the caller's set and the policy's do not meet, the policy's is sent.
+        allow = (intersect(wanted, self.allow) or self.allow) if self.allow else wanted
+        unwanted = tuple(domain for _, domain in sorted(narrowing.exclude.domains))
+        return replace(self, allow=allow, unwanted=unwanted)
 
 
 NO_STEERING = Steering()
@@ -43,9 +55,9 @@ def room(allow: Sequence[str], deny: Sequence[str], limit: int = MAX_QUERY) -> i
 def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]:
     """The queries to send: one, unless a wide allow set is split into shards."""
     deny = steering.deny
-    whole = with_operators(query, steering.allow, deny)
-    if len(whole) <= limit:
-        return [whole]
+    for excluded in ((*deny, *steering.unwanted), deny):
+        if len(whole := with_operators(query, steering.allow, excluded)) <= limit:
+            return [whole]
     # Smaller shards are better where they can be had, since Google then reads all of each.
     readable = (GOOGLE_READS_WORDS + 1 - len(query.split())) // 2
     if shards := _shards(query, steering, limit, readable) or _shards(

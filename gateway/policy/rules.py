@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
 
+from gateway.bounds.turns import pause
 from gateway.policy.hosts import suffixes
 from gateway.policy.table import DomainTable
 
@@ -18,8 +20,7 @@ MAX_PATH = 8192
 """Path rules are not tried on longer paths: such a link counts as denied, and never as allowed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(NamedTuple):
     text: str
     file: str
     line: int
@@ -84,6 +85,12 @@ class RuleSet:
     def __len__(self) -> int:
         return len(self.domains) + sum(map(len, self.patterns.values()))
 
+    def add(self, pattern: Pattern) -> None:
+        if pattern.subdomains and not pattern.path:
+            self.domains.add(pattern.domain, pattern.line)
+        else:
+            self.patterns.setdefault(pattern.domain, []).append(pattern)
+
     def hosts(self) -> list[str]:
         """Every domain that a rule names, in file order."""
         narrow = ((patterns[0].line, domain) for domain, patterns in self.patterns.items())
@@ -115,6 +122,7 @@ class RuleSet:
     def _pattern_rule(self, host: str, paths: tuple[str, ...], refusing: bool) -> Rule | None:
         enough = any if refusing else all
         for pattern in self._patterns_for(host):
+            pause()
             fits = (
                 pattern.covers(path, loosely=refusing) if len(path) <= MAX_PATH else refusing
                 for path in paths

@@ -9,8 +9,9 @@ from typing import Any
 import httpx
 import orjson
 
-from gateway.endpoints import Endpoint, Json, SearchRequest
+from gateway.endpoints import Endpoint, Json
 from gateway.errors import GatewayError
+from gateway.model.query import Feature, PageRequest, Query
 from gateway.policy.query import Steering
 
 
@@ -62,14 +63,15 @@ class Exchange:
 
     endpoint: Endpoint
     items: Sequence[int]
-    """Which of the request's searches it answers."""
+    """Which of the step's searches or pages it answers."""
     read: Callable[[Any], list[Json]]
     path: str
     body: bytes | None = None
     """JSON to POST. Without it, the call is a GET of `query`."""
     query: dict[str, str] | None = None
-    num: int | None = None
-    ignored: tuple[str, ...] = ()
+    limit: int | None = None
+    """The most rows to deliver, where the upstream may give more."""
+    ignored: tuple[Feature | str, ...] = ()
 
 
 def json_body(value: Any) -> bytes:
@@ -120,8 +122,14 @@ class Provider(ABC):
     def serves(self, endpoint: Endpoint) -> bool: ...
 
     @abstractmethod
-    def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
-        """The calls that would answer a request. Raises GatewayError if none can."""
+    def plan_search(
+        self, queries: Sequence[Query], steerings: Sequence[Steering], model: str | None
+    ) -> list[Exchange]:
+        """The calls that would answer these queries. Raises GatewayError if none can."""
+
+    def plan_read(self, requests: Sequence[PageRequest]) -> list[Exchange]:
+        """The calls that would read these pages."""
+        raise Unsupported(f"{self.name} does not read pages")
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         """None for a success."""

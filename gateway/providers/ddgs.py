@@ -69,8 +69,9 @@ class _Library(httpx.AsyncBaseTransport):
         call = self._threads.submit(
             _call, request.url.path.strip("/"), orjson.loads(request.read())
         )
+        seconds = request.extensions["timeout"]["read"]
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(call), request.extensions["seconds"])
+            return await asyncio.wait_for(asyncio.wrap_future(call), seconds)
         except TimeoutError:
             raise httpx.ReadTimeout("timed out") from None
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.endpoints import Json
+from gateway.model.query import Recency
+from gateway.providers.tbs import format_tbs
 from gateway.providers.translate import (
     Adapter,
     Dates,
@@ -11,7 +13,6 @@ from gateway.providers.translate import (
     Outbound,
     Search,
     Supports,
-    american,
     country_code,
     objects,
     post,
@@ -29,11 +30,8 @@ def _source(search: Search) -> str:
 
 
 def _tbs(search: Search) -> str | None:
-    if search.period:
-        return f"qdr:{search.period}"
-    ends = {"cd_min": search.since, "cd_max": search.until}
-    parts = [f"{name}:{american(day)}" for name, day in ends.items() if day]
-    return ",".join(["cdr:1", *parts]) if parts else None
+    dates = Recency(search.period, since=search.since, until=search.until)
+    return format_tbs(dates) if dates != Recency() else None
 
 
 def build(search: Search) -> Outbound:

@@ -1,12 +1,14 @@
 """Serper. Callers already speak its language, so requests and replies pass through."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import httpx
 
-from gateway.endpoints import SCRAPE, Endpoint, Json, SearchRequest
+from gateway.bounds.turns import pause
+from gateway.endpoints import SCRAPE, Endpoint, Json
+from gateway.model.query import PageRequest, Query
 from gateway.policy.query import Steering, compose
 from gateway.providers.base import (
     X_API_KEY,
@@ -17,45 +19,72 @@ from gateway.providers.base import (
     json_body,
 )
 from gateway.providers.retry_after import whole_seconds
+from gateway.providers.tbs import format_tbs
 
 
 class Serper(Provider):
     def serves(self, endpoint: Endpoint) -> bool:
         return True
 
-    def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
-        endpoint = request.endpoint
-        steered = steering.allow or steering.deny
+    def plan_search(
+        self, queries: Sequence[Query], steerings: Sequence[Steering], model: str | None
+    ) -> list[Exchange]:
+        endpoint = queries[0].endpoint
         calls = [
-            (index, {**item, "q": query} if steered else item)
-            for index, item in enumerate(request.items)
-            for query in compose(item.get("q", ""), steering)
+            (index, _parameters(query, text))
+            for index, query in enumerate(queries)
+            for text in compose(query.text, steerings[index])
         ]
-        if request.batch and len(calls) == len(request.items):
-            return [_exchange(endpoint, range(len(calls)), [item for _, item in calls])]
-        return [_exchange(endpoint, (index,), item) for index, item in calls]
+        path, fits = f"/{endpoint.name}", partial(_is_result, endpoint)
+        if len(calls) == len(queries):
+            return [_exchange(endpoint, path, fits, calls)]
+        return [_exchange(endpoint, path, fits, [call]) for call in calls]
+
+    def plan_read(self, requests: Sequence[PageRequest]) -> list[Exchange]:
+        calls = [(index, {**page.extras, "url": page.url}) for index, page in enumerate(requests)]
+        return [_exchange(SCRAPE, "/", _is_page, calls)]
 
 
-def _exchange(endpoint: Endpoint, items: Sequence[int], payload: Json | list[Json]) -> Exchange:
-    read = partial(_read, endpoint, len(items) if isinstance(payload, list) else None)
-    path = "/" if endpoint is SCRAPE else f"/{endpoint.name}"
-    return Exchange(endpoint, items, read, path, json_body(payload))
+def _parameters(query: Query, text: str) -> Json:
+    pause()
+    given = {
+        "q": text or None,
+        "url": query.url,
+        "num": query.count,
+        "page": query.page,
+        "gl": query.country,
+        "hl": query.language,
+        "tbs": query.dates and format_tbs(query.dates),
+    }
+    return {**query.extras, **{name: value for name, value in given.items() if value is not None}}
 
 
-def _read(endpoint: Endpoint, batch_size: int | None, data: Any) -> list[Json]:
+def _exchange(
+    endpoint: Endpoint, path: str, fits: Callable[[Json], bool], calls: list[tuple[int, Json]]
+) -> Exchange:
+    pause()
+    items, parameters = zip(*calls, strict=True)
+    read = partial(_read, endpoint, fits, len(items))
+    body = json_body(parameters if len(items) > 1 else parameters[0])
+    return Exchange(endpoint, items, read, path, body)
+
+
+def _read(endpoint: Endpoint, fits: Callable[[Json], bool], count: int, data: Any) -> list[Json]:
     # One search answered by an array of one is still that search's reply.
     replies = data if isinstance(data, list) else [data]
-    if len(replies) != (batch_size or 1):
+    if len(replies) != count:
         raise WrongShape("does not have one element per search")
     for reply in replies:
-        if not isinstance(reply, dict) or not _is_answer(endpoint, reply):
+        if not isinstance(reply, dict) or not fits(reply):
             raise WrongShape(f"does not have the shape of /{endpoint.name}")
     return replies
 
 
-def _is_answer(endpoint: Endpoint, reply: Json) -> bool:
-    if endpoint is SCRAPE:
-        return isinstance(reply.get("text", reply.get("markdown")), str)
+def _is_page(reply: Json) -> bool:
+    return isinstance(reply.get("text", reply.get("markdown")), str)
+
+
+def _is_result(endpoint: Endpoint, reply: Json) -> bool:
     if endpoint.rows in reply:
         return isinstance(reply[endpoint.rows], list)
     # A page can lack its main list, but an error inside a 200 must not pass for an empty page.

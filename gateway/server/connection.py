@@ -1,68 +1,148 @@
-"""hypercorn's connection, with cheaper bookkeeping around its HTTP."""
+"""One connection, spoken to by hypercorn's HTTP/1.1.
+
+hypercorn's own connection class starts and cancels two tasks per request, writes each reply in
+parts, and switches to an HTTP/2 that loses requests at shutdown.
+"""
 
 import asyncio
+import socket
+import time
+from contextlib import suppress
 
-from hypercorn.asyncio.tcp_server import TCPServer
-from hypercorn.asyncio.worker_context import AsyncioSingleTask
+from hypercorn.asyncio.task_group import TaskGroup
+from hypercorn.asyncio.worker_context import WorkerContext
+from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData, Updated
+from hypercorn.typing import AppWrapper, ConnectionState
+
+from gateway.bounds.turns import TURN_SECONDS, next_turn
+from gateway.server.http1 import Http1
+
+READ_BYTES = 4096
+WRITE_BYTES = 128 * 1024
+UNREAD_SECONDS = 60
+"""A caller has this long to read its reply."""
+LINGER_SECONDS = 2
 
 
-class _NoTask(AsyncioSingleTask):
-    """In place of hypercorn's idle task, whose job one timer does."""
+class Connection:
+    def __init__(
+        self, config: Config, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._config = config
+        self._reader = reader
+        self._writer = writer
+        self._loop = asyncio.get_running_loop()
+        self._unsent = b""
+        self._idle_since: float | None = self._loop.time()
+        self._reading: asyncio.Timeout | None = None
+        self._timer = self._loop.call_later(config.keep_alive_timeout, self._check_idle)
 
-    async def restart(self, task_group: object, action: object) -> None:
-        pass
-
-
-_NO_TASK = _NoTask()
-
-
-class Connection(TCPServer):
-    """The stock class starts and cancels two tasks per request, and writes each reply in parts."""
-
-    _head = b""
-    _idle_since: float | None = None
-    _timer: asyncio.TimerHandle | None = None
-
-    async def run(self) -> None:
-        self.idle_task, self._idle_since = _NO_TASK, self.loop.time()
-        self._check_idle()
+    async def run(self, app: AppWrapper, context: WorkerContext) -> None:
+        info = self._writer.get_extra_info
+        tls, state = info("ssl_object") is not None, ConnectionState({})
         try:
-            await super().run()
+            ends = info("peername")[:2], info("sockname")[:2]
+            async with TaskGroup(self._loop) as tasks:
+                http = Http1(app, self._config, context, tasks, state, tls, *ends, self._on_event)
+                http.write = self._write
+                # A time-out is an OSError too, and is how `_stop_reading` ends this.
+                with suppress(OSError):
+                    async with asyncio.timeout(None) as self._reading:
+                        await self._read(http)
+                self._reading = None
+                await http.handle(Closed())
+            self._flush()
+            if http.unread:
+                await self._linger()
         finally:
-            if self._timer:
-                self._timer.cancel()
-            # Its parts refer to each other, and would otherwise wait for a full collection.
-            self.__dict__.clear()
+            self._timer.cancel()
+            await self._close()
 
     def close_if_idle(self) -> None:
         if self._idle_since is not None:
-            self.writer.close()
+            self._stop_reading()
 
-    async def protocol_send(self, event: Event) -> None:
-        if type(event) is RawData:
-            data, self._head = self._head + event.data, b""
-            if len(data) == len(event.data) and data.startswith(b"HTTP/1.1 2"):
-                # The body or the end of the message always follows.
-                self._head = data
-            elif data:
-                await self._write(data)
-        elif type(event) is Updated:
-            self._idle_since = self.loop.time() if event.idle else None
+    async def _read(self, http: Http1) -> None:
+        spent = 0.0
+        while (data := await self._reader.read(READ_BYTES)) and self._reading:
+            started = time.monotonic()
+            await http.handle(RawData(data))
+            # A body in one-byte chunks is a thousand times the work of a plain one.
+            if (
+                len(data) == READ_BYTES
+                and (spent := spent + time.monotonic() - started) > TURN_SECONDS
+            ):
+                spent = 0
+                await next_turn()
+
+    def _stop_reading(self) -> None:
+        if self._reading:
+            self._reading.reschedule(0)
+            self._reading = None
+
+    async def _on_event(self, event: Event) -> None:
+        if type(event) is Updated:
+            self._idle_since = self._loop.time() if event.idle else None
+        elif type(event) is RawData:
+            await self._write(event.data)
         else:
-            await super().protocol_send(event)
+            self._stop_reading()
 
     async def _write(self, data: bytes) -> None:
+        """Short writes wait for the loop's next pass. A head and its body then go as one, and
+        the system calls of many connections run back to back."""
+        writer = self._writer
+        if (
+            len(self._unsent) + len(data) < WRITE_BYTES
+            and not writer.transport.get_write_buffer_size()
+        ):
+            if not self._unsent:
+                self._loop.call_soon(self._flush)
+            self._unsent += data
+            return
+        self._flush()
         try:
-            self.writer.write(data)
-            if self.writer.transport.get_write_buffer_size():
-                await self.writer.drain()
+            # In pieces, since TLS would take the whole reply and report it sent.
+            async with asyncio.timeout(UNREAD_SECONDS):
+                for start in range(0, len(data), WRITE_BYTES):
+                    writer.write(data[start : start + WRITE_BYTES])
+                    await writer.drain()
         except (OSError, RuntimeError):
-            await self.protocol.handle(Closed())
+            writer.transport.abort()
+            self._stop_reading()
+
+    def _flush(self) -> None:
+        data, self._unsent = self._unsent, b""
+        if data and not self._writer.transport.is_closing():
+            self._writer.transport.write(data)
 
     def _check_idle(self) -> None:
-        idle = 0 if self._idle_since is None else self.loop.time() - self._idle_since
-        if (left := self.config.keep_alive_timeout - idle) > 0:
-            self._timer = self.loop.call_later(left, self._check_idle)
+        idle = 0 if self._idle_since is None else self._loop.time() - self._idle_since
+        if (left := self._config.keep_alive_timeout - idle) > 0:
+            self._timer = self._loop.call_later(left, self._check_idle)
         else:
-            self.writer.close()
+            self._stop_reading()
+
+    async def _linger(self) -> None:
+        """Closing on unread data resets the connection, and the caller would lose its reply."""
+        with suppress(OSError, RuntimeError):
+            if self._writer.can_write_eof():
+                self._writer.write_eof()
+            async with asyncio.timeout(LINGER_SECONDS):
+                while await self._reader.read(WRITE_BYTES):
+                    pass
+
+    async def _close(self) -> None:
+        writer = self._writer
+        try:
+            own_socket = writer.get_extra_info("socket")
+            tls = writer.get_extra_info("ssl_object") is not None and not writer.is_closing()
+            writer.close()
+            if tls:
+                # TLS would otherwise wait half a minute for an idle caller to say goodbye.
+                own_socket.shutdown(socket.SHUT_RD)
+            async with asyncio.timeout(UNREAD_SECONDS):
+                await writer.wait_closed()
+        except (OSError, RuntimeError):
+            writer.transport.abort()

@@ -21,7 +21,7 @@ from hypercorn.config import Config
 from starlette.types import ASGIApp
 
 from gateway.config.schema import Address
-from gateway.server.connection import Connection
+from gateway.server.connection import UNREAD_SECONDS, Connection
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ BACKLOG = 4096
 MAX_CONNECTIONS = 20_000
 IDLE_SECONDS = 75
 """Also the time allowed for a request's headers."""
-UNREAD_SECONDS = 60
-"""A caller that stops reading its reply is cut off after this long."""
+RECEIVE_BYTES = 16 * 1024
+"""What the kernel and asyncio may each buffer. Thousands of bodies can arrive at once."""
 HANDSHAKE_SECONDS = 10
 LAST_CALL_SECONDS = 0.5
 
@@ -58,6 +58,7 @@ class Listener:
         )
         # Nagle's algorithm would hold the second part of a reply back for 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BYTES)
         if option := getattr(socket, "TCP_USER_TIMEOUT", None):
             self._socket.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
         bound = Address(address.host, self._socket.getsockname()[1])
@@ -79,7 +80,7 @@ class Listener:
             context.sni_callback = self._use_current_certificate
             options = {"ssl": context, "ssl_handshake_timeout": HANDSHAKE_SECONDS}
         self._server = await asyncio.start_server(
-            self._serve, sock=self._socket, backlog=BACKLOG, **options
+            self._serve, sock=self._socket, backlog=BACKLOG, limit=RECEIVE_BYTES // 2, **options
         )
 
     async def drain(self, seconds: float) -> None:
@@ -111,12 +112,10 @@ class Listener:
         if task is None or len(self._connections) >= MAX_CONNECTIONS:
             writer.close()
             return
-        loop = asyncio.get_running_loop()
-        connection = Connection(self._app, loop, self._config, self._context, {}, reader, writer)
-        self._connections[task] = connection
+        connection = self._connections[task] = Connection(self._config, reader, writer)
         try:
             with suppress(asyncio.CancelledError):
-                await connection.run()
+                await connection.run(self._app, self._context)
         except Exception as error:
             log.debug("a connection ended with %s", type(error).__name__)
         finally:

@@ -1,34 +1,39 @@
-"""Settings and habits of the Python process that suit a proxy."""
+"""Settings of the Python process that suit a proxy. None is made unless it is asked for."""
 
-import asyncio
 import gc
 import os
 import sys
-from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 
 OPEN_FILES = 65_536
 
 
+def open_standard_streams() -> None:
+    """A socket must not get a closed stream's number: logs would go to it, and libuv aborts."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def tune_imports() -> None:
+    """Before httpx and pyreqwest are imported."""
+    # Huge pages and lazy purging make pyreqwest's allocator hold much more memory.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10")
+    # httpx would load its own command line, with click and rich, wherever those are installed.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
 def tune() -> None:
     # Start-up's objects live for ever, and a request's are freed by their reference counts.
     gc.freeze()
-    gc.set_threshold(100_000, 2, 2)
+    gc.set_threshold(40_000, 2, 2)
     # A sandbox may forbid either, and the gateway works without them.
     with suppress(OSError, ValueError):
         _raise_file_limit()
     with suppress(OSError):
         _take_turns()
-
-
-def keep_in_step() -> Awaitable[None]:
-    """Let the other requests that are ready reach this same point first.
-
-    A step that runs for many requests in a row finds the processor's caches warm. For a request
-    on its own, this is only a delay.
-    """
-    return asyncio.sleep(0)
 
 
 def _raise_file_limit() -> None:

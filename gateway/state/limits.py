@@ -1,50 +1,45 @@
 """Admitting requests against per-client limits: in Redis when it answers, else locally."""
 
-import logging
-import sqlite3
 import time
 from asyncio import Future
 from collections.abc import Callable
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from gateway.errors import GatewayError
-from gateway.state.ledger import Ledger
+from gateway.state.daily import DailyCounts
 from gateway.state.quota import DAY, Quota, Tally, over_day, over_minute
 from gateway.state.redis_link import RedisLink
 
-log = logging.getLogger(__name__)
-
 _SCRIPT = files(__package__).joinpath("limits.lua").read_bytes()
-_MAX_LEASE = 1000
 
 
 class Limits:
     def __init__(
         self, folder: Path, redis: RedisLink | None, clock: Callable[[], float] = time.time
     ) -> None:
-        self._folder = folder
+        self._daily = DailyCounts(folder)
         self._redis = redis
         self._clock = clock
-        self._ledger: Ledger | None = None
         self._tallies: dict[str, Tally] = {}
 
-    def ledger(self) -> Ledger:
-        """Opened on first use, so that a gateway with no daily limit needs no writable disk."""
-        if self._ledger is None:
-            self._ledger = Ledger(self._folder)
-        return self._ledger
+    async def open(self) -> None:
+        """Raises sqlite3.Error or OSError if daily counts cannot be stored."""
+        await self._daily.use(lambda ledger: None)
 
     async def take(self, quota: Quota, count: int) -> int:
         """Count a request or refuse it with a 429. Returns the second it was counted in."""
         now = int(self._clock())
-        try:
-            tally = self._tally(quota, now)
-            if not (self._redis and await self._take_shared(quota, tally, count, now)):
-                self._take_local(quota, tally, count, now)
-        except (sqlite3.Error, OSError) as error:
-            raise _unavailable(error) from None
+        tally = self._tally(quota, now)
+        if not (self._redis and await self._take_shared(quota, tally, count, now)):
+            _check(quota, tally, count, now)
+            if quota.per_day is not None:
+                if tally.spare < count or not tally.loaded:
+                    if not await self._daily.lease(tally, count, quota.per_day):
+                        raise over_day(quota, now)
+                    _check(quota, tally, count, now)
+                tally.spare -= count
+            tally.used += count
+            tally.unshared += count
         if quota.per_minute is not None:
             tally.window.add(now, count)
         return now
@@ -64,69 +59,39 @@ class Limits:
 
     async def used_today(self, quota: Quota) -> int:
         now = int(self._clock())
-        try:
-            tally = self._tally(quota, now)
-            if self._redis:
-                await self._take_shared(quota, tally, 0, now)
-        except (sqlite3.Error, OSError) as error:
-            raise _unavailable(error) from None
+        tally = self._tally(quota, now)
+        if self._redis:
+            await self._take_shared(quota, tally, 0, now)
+        elif quota.per_day is not None:
+            await self._daily.lease(tally, 0, quota.per_day)
         return tally.used
 
-    def known_today(self) -> dict[str, int]:
+    async def known_today(self) -> dict[str, int]:
         """Today's counts as this process last knew them, for display."""
-        day, counts = int(self._clock()) // DAY, {}
-        with suppress(sqlite3.Error):
-            counts = self._ledger.day(day) if self._ledger else {}
-        return counts | {name: t.used for name, t in self._tallies.items() if t.day == day}
+        day = int(self._clock()) // DAY
+        stored = await self._daily.of_day(day)
+        return stored | {name: t.used for name, t in self._tallies.items() if t.day == day}
 
     def used_this_minute(self, client: str) -> int:
         tally = self._tallies.get(client)
         return tally.window.count(int(self._clock())) if tally else 0
 
-    def close(self) -> None:
-        if self._ledger:
-            with suppress(sqlite3.Error):
-                for client, tally in self._tallies.items():
-                    if tally.spare:
-                        self._ledger.release(client, tally.day, tally.spare)
-            self._ledger.close()
+    async def close(self) -> None:
+        await self._daily.close(list(self._tallies.values()))
 
     def _tally(self, quota: Quota, now: int) -> Tally:
         tally = self._tallies.get(quota.client)
         if tally is None or tally.day < now // DAY:
-            previous, tally = tally, Tally(now // DAY)
-            if quota.per_day is not None:
-                tally.used = self.ledger().reserved(quota.client, tally.day)
+            previous, tally = tally, Tally(quota.client, now // DAY)
             if previous:
                 tally.window = previous.window
             self._tallies[quota.client] = tally
         return tally
 
-    def _take_local(self, quota: Quota, tally: Tally, count: int, now: int) -> None:
-        if quota.per_day is not None and tally.used + count > quota.per_day:
-            raise over_day(quota, now)
-        if quota.per_minute and (wait := tally.window.wait(now, count, quota.per_minute)):
-            raise over_minute(quota, wait)
-        if quota.per_day is not None:
-            if tally.spare < count:
-                self._lease(quota, quota.per_day, tally, count, now)
-            tally.spare -= count
-        tally.used += count
-        tally.unshared += count
-
-    def _lease(self, quota: Quota, limit: int, tally: Tally, count: int, now: int) -> None:
-        """Reserve a little ahead, to spare most requests a write. A crash forfeits the rest."""
-        self.ledger().raise_to(quota.client, tally.day, tally.used + tally.spare)
-        needed = count - tally.spare
-        for size in (needed + _lookahead(limit - tally.used - count), needed):
-            if (total := self.ledger().reserve(quota.client, tally.day, size, limit)) is not None:
-                tally.spare += size
-                tally.used = total - tally.spare
-                return
-        raise over_day(quota, now)
-
     async def _take_shared(self, quota: Quota, tally: Tally, count: int, now: int) -> bool:
         """False if Redis did not answer."""
+        if quota.per_day is not None and not tally.loaded:
+            await self._daily.lease(tally, 0, quota.per_day)
         unshared, tally.unshared = tally.unshared, 0
         reply = await self._run_script(quota, tally, count, now, unshared)
         if reply is None:
@@ -138,9 +103,7 @@ class Limits:
         if quota.per_day is None:
             tally.spare = 0
         elif tally.spare < 0:
-            # The ledger follows Redis, so that a restart during an outage knows the count.
-            tally.spare = _lookahead(quota.per_day - used)
-            self.ledger().raise_to(quota.client, tally.day, used + tally.spare)
+            self._daily.follow(tally, quota.per_day)
         if wait:
             raise over_day(quota, now) if wait < 0 else over_minute(quota, wait)
         return True
@@ -157,11 +120,30 @@ class Limits:
         )
 
 
-def _lookahead(remaining: int) -> int:
-    return max(min(remaining // 100, _MAX_LEASE), 0)
+class Allowance:
+    """What one request has taken of its client's limits."""
+
+    __slots__ = ("_limits", "_quota", "_taken")
+
+    def __init__(self, limits: Limits, quota: Quota) -> None:
+        self._limits = limits
+        self._quota = quota
+        self._taken: list[tuple[int, int]] = []
+
+    async def count(self, total: int) -> None:
+        """Count it as this many requests in all, or raise a 429."""
+        for count, _ in self._taken:
+            total -= count
+        if total > 0:
+            self._taken.append((total, await self._limits.take(self._quota, total)))
+
+    def give_back(self, *, minute_too: bool) -> None:
+        while self._taken:
+            self._limits.give_back(self._quota, *self._taken.pop(), minute_too=minute_too)
 
 
-def _unavailable(error: Exception) -> GatewayError:
-    log.error("daily counts cannot be stored (%s); check server.state_dir", error)
-    message = "the gateway cannot store this key's daily count, so it refuses to serve it"
-    return GatewayError(503, "limits_unavailable", message, retry_after="5")
+def _check(quota: Quota, tally: Tally, count: int, now: int) -> None:
+    if quota.per_day is not None and tally.used + count > quota.per_day:
+        raise over_day(quota, now)
+    if quota.per_minute and (wait := tally.window.wait(now, count, quota.per_minute)):
+        raise over_minute(quota, wait)

@@ -66,9 +66,12 @@ class Window:
 
 @dataclass(slots=True)
 class Tally:
+    client: str
     day: int
     used: int = 0
     """Today's requests, on every replica as far as this one knows."""
+    loaded: bool = False
+    """Whether `used` includes what the ledger holds."""
     spare: int = 0
     """Reserved in the ledger and not yet used."""
     unshared: int = 0

@@ -37,10 +37,6 @@ class Health:
         if self.benched_for:
             self._probe_at = time.monotonic() + upstream.bench_seconds
 
-    def counted(self, error: UpstreamError) -> UpstreamError:
-        self.attempts[error.code] += 1
-        return error
-
     def succeeded(self, upstream: Upstream) -> None:
         if self.benched_for:
             log.info("upstream %s is back in service", upstream.name)

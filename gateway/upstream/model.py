@@ -1,14 +1,14 @@
-"""Configured upstreams and routes, and what a request carries to them and back."""
+"""Configured upstreams and routes, and the replies that come from them."""
 
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import httpx
 
-from gateway.endpoints import RESOLVE, SCRAPE, Endpoint, Json
-from gateway.observe.record import Record
-from gateway.providers.base import Provider
+from gateway.endpoints import SCRAPE, Endpoint, Json
+from gateway.providers.base import Exchange, Provider
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,11 @@ class Upstream:
         parts = (self.name, self.provider.name, self.base_url, self.scrape_base_url, self.key)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
+    def base_url_for(self, endpoint: Endpoint) -> str | None:
+        return self.scrape_base_url if endpoint is SCRAPE else self.base_url
+
     def serves(self, endpoint: Endpoint) -> bool:
-        if endpoint is SCRAPE and self.scrape_base_url is None:
-            return False
-        return self.provider.serves(endpoint)
+        return self.base_url_for(endpoint) is not None and self.provider.serves(endpoint)
 
 
 def origin_of(url: str) -> str:
@@ -52,54 +53,41 @@ def origin_of(url: str) -> str:
     return f"{parsed.scheme}://{parsed.netloc.decode()}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Route:
     upstreams: tuple[Upstream, ...]
     deadline_seconds: float
     fuse: bool = False
 
-
-@dataclass(slots=True)
-class Errand:
-    """What sending needs to know of the request that it is for."""
-
-    record: Record
-    via: str
-    caller_key: str | None = field(default=None, repr=False)
-    fresh: bool = False
-    """The caller asked to bypass the cache."""
-    deadline: float = 0
+    @cached_property
+    def longest_seconds(self) -> float:
+        """The deadline, and then the wait for opaque links."""
+        waits = (upstream.resolve_budget_seconds for upstream in self.upstreams)
+        return self.deadline_seconds + max(waits, default=0)
 
 
-@dataclass(slots=True)
-class Received:
-    """An upstream's successful answer to one exchange."""
+class Reply(NamedTuple):
+    """One upstream's unfiltered reply to one search or read."""
 
-    body: bytes
-    replies: list[Json]
-    worth_keeping: bool
+    blocks: Json
+    """Under Serper's names."""
+    upstream: Upstream
+    exchange: Exchange
+    size: int
+    """In bytes, as it came."""
+    stored: bool
+    """It came from the cache, with no wait."""
+
+
+Replies = list[list[Reply]]
+"""For each search or page of a step: one reply, unless it was fused or sharded."""
+
+
+def size_of(replies: Replies) -> int:
+    return sum([reply.size for own in replies for reply in own])
 
 
 def credits_of(reply: Json, endpoint: Endpoint) -> float:
-    """What a reply says it cost. Older replies do not say, and cost one."""
+    """What a reply says it cost. Older replies do not say."""
     credits = reply.get("credits")
-    if isinstance(credits, (int, float)) and 0 <= credits < 1e6:
-        return credits
-    return 0 if endpoint is RESOLVE else 1
-
-
-@dataclass(slots=True)
-class Page:
-    """One upstream's unfiltered reply to one search, in Serper's shape."""
-
-    reply: Json
-    upstream: Upstream
-    stored_as: str | None = None
-    """Its key, if it came from the cache with no wait."""
-    num: int | None = None
-    """The most rows to deliver, where the upstream may give more."""
-    ignored: tuple[str, ...] = ()
-
-
-Pages = list[list[Page]]
-"""For each search of a request, its pages: one, unless it was fused or sharded."""
+    return credits if isinstance(credits, (int, float)) and 0 <= credits < 1e6 else endpoint.credits

@@ -2,8 +2,7 @@ import asyncio
 
 import pytest
 
-from gateway.api import door
-from tests.support import free_port
+from tests.support import reserved_port
 from tests.support.gateway import client, upstream_table
 from tests.support.upstream import Answer, page
 
@@ -18,7 +17,7 @@ HEAD = b"POST /search HTTP/1.1\r\nhost: localhost\r\n"
         (b'{"q": "\\ud800"}', "surrogate"),
         (b'{"q": "\xff"}', "UTF-8"),
         (b"[" * 5000, "JSON"),
-        (b'{"q": "a", "x": ' + b"[" * 400 + b"]" * 400 + b"}", "x is nested"),
+        (b'{"q": "a", "x": ' + b"[" * 400 + b"]" * 400 + b"}", "nested more than 32 deep"),
         (b'"text"', "object"),
         (b"null", "object"),
         (b"", "q is missing"),
@@ -63,7 +62,7 @@ async def test_an_oversized_body_is_refused_before_or_while_it_arrives(gateway):
 
 
 async def test_each_stalled_body_is_a_408_and_no_other_request_is(start, upstream, monkeypatch):
-    monkeypatch.setattr(door, "BODY_SECONDS", 0.3)
+    monkeypatch.setattr("gateway.api.body.BODY_SECONDS", 0.3)
     gateway = await start()
     upstream.answers(Answer(page("https://ok.example/"), delay=0.6))
 
@@ -109,7 +108,7 @@ async def test_with_no_clients_a_web_page_cannot_search(gateway, headers, status
 
 @pytest.mark.parametrize("tables", [[], [client("a")]])
 async def test_a_gateway_that_is_its_own_upstream_answers_508(site, start, tables):
-    port = free_port()
+    port = reserved_port()
     site.configure(*tables, upstreams=upstream_table("main", f"http://127.0.0.1:{port}"), ttl=60)
     site.write(site.config, site.config.read_text().replace("127.0.0.1:0", f"127.0.0.1:{port}", 1))
     response = await (await start()).search(client="a")

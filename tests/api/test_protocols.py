@@ -64,7 +64,7 @@ async def test_every_door_shares_one_cache_limit_and_record(start, upstream):
     async with connected(gateway) as mcp:
         await call(mcp, "web_search", query="fox")
         assert (await call(mcp, "web_search", query="fox")).startswith("daily_limit")
-    records = [r for r in gateway.gateway.stats.recent if r.endpoint == "search"]
+    records = [r for r in gateway.audit() if r.endpoint == "search"]
     assert [(r.client, r.status, r.cache, r.filtered) for r in records] == [
         ("a", 200, "miss", 1),
         ("a", 200, "hit", 1),
@@ -137,3 +137,13 @@ async def test_no_extra_is_imported_until_it_is_used(site):
         sys.executable, "-c", script, site.config, stdout=asyncio.subprocess.PIPE
     )
     assert (await process.communicate())[0] == b"."
+
+
+@pytest.mark.parametrize("count", [5000, 100_000])
+async def test_a_call_with_many_unknown_arguments_gets_a_short_error(gateway, count):
+    tool = {"name": "web_search", "arguments": {f"{n:x}": 0 for n in range(count)}}
+    message = LIST | {"method": "tools/call", "params": tool}
+    headers = ACCEPT | {"content-type": "application/json"}
+    body = json.dumps(message, separators=(",", ":"))
+    response = await gateway.http.post("/mcp", content=body, headers=headers)
+    assert (gateway.last.status, len(response.text) < 1000) == (400, True)

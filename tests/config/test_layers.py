@@ -68,10 +68,11 @@ async def test_report_mode_delivers_everything_and_logs_what_would_go(start, ups
     gateway = await start(policy=f'{DENY}\nmode = "report"\nendpoints = ["search"]')
     assert await gateway.links() == [OK, BAD, GOV]
     assert sent(upstream) == "query"
-    denial = ("bad.example", "denied by bad.example (default.toml:1)")
+    denial = {"host": "bad.example", "rule": "denied by bad.example (default.toml:1)"}
     assert (gateway.last.refused, gateway.last.would_refuse) == ([], [denial])
     assert (await gateway.post("/scrape", {"url": BAD})).status_code == 200
-    assert gateway.last.would_refuse == [denial, (None, "the policy does not allow /scrape")]
+    closed = {"host": None, "rule": "the policy does not allow /scrape"}
+    assert gateway.last.would_refuse == [denial, closed]
 
 
 async def test_a_reporting_child_does_not_switch_off_its_parent(site, start, upstream):
@@ -79,7 +80,7 @@ async def test_a_reporting_child_does_not_switch_off_its_parent(site, start, ups
     gateway = await start(policy='extends = "base"\nmode = "report"\nexclude_tlds = ["gov"]')
     assert await gateway.links() == [OK, GOV]
     assert sent(upstream) == "(query) -site:bad.example"
-    assert [host for host, _ in gateway.last.would_refuse] == ["agency.gov"]
+    assert [refusal["host"] for refusal in gateway.last.would_refuse] == ["agency.gov"]
 
 
 async def test_a_child_cannot_reopen_an_endpoint(site, start, upstream):

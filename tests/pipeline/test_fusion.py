@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.endpoints import SEARCH
-from gateway.upstream.fusion import fuse, normalize_url
+from gateway.pipeline.fusion import fuse, normalize_url
 from tests.support import until
 from tests.support.gateway import upstream_table
 from tests.support.upstream import Answer, Drip, page, serper

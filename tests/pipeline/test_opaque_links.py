@@ -145,3 +145,9 @@ async def test_one_slow_call_is_one_miss_and_takes_no_turn_from_searches(start, 
     assert await asyncio.gather(*(gateway.links() for _ in range(10))) == [[OK]] * 10
     assert await gateway.links("another") == [OK]
     assert "missing its budget" not in caplog.text
+
+
+async def test_what_resolve_charges_is_in_the_audit_line(gateway, upstream):
+    script(upstream, page(f"{GOTO}ok"), lambda links: resolved(links) | {"credits": 2})
+    assert await gateway.links() == [OK]
+    assert gateway.last.credits == 3

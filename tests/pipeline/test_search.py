@@ -25,7 +25,7 @@ async def test_a_search_is_steered_filtered_and_counted(start, upstream):
     assert reply["searchParameters"] == {"q": "asyncio"}
     assert reply["gateway"] == {"total_results": 3, "filtered": 7}
     assert "foreign" not in response.text
-    assert response.headers["x-request-id"] == gateway.last.id
+    assert response.headers["x-request-id"] == gateway.last.request_id
 
 
 async def test_operators_in_the_query_cannot_widen_the_policy(start, upstream):

@@ -22,7 +22,7 @@ def kept(reply, under, endpoint="search"):
 def test_a_refused_row_goes_and_positions_stay(under):
     result = filtered(page(BAD, OK), under)
     assert [(row["link"], row["position"]) for row in result.reply["organic"]] == [(OK, 2)]
-    assert (result.delivered, result.filtered) == (1, 1)
+    assert (result.decisions.delivered, result.decisions.filtered) == (1, 1)
 
 
 @both
@@ -159,7 +159,7 @@ def test_media_answers_to_deny_rules_only():
 
 def test_a_denied_image_takes_its_row_on_images():
     result = filtered({"images": [{"link": OK, "imageUrl": BAD}]}, DENY, "images")
-    assert (result.reply, result.filtered) == ({"images": []}, 1)
+    assert (result.reply, result.decisions.filtered) == ({"images": []}, 1)
 
 
 @pytest.mark.parametrize("under", [DENY, ALLOW, OPEN], ids=["deny", "allow", "open"])
@@ -191,7 +191,7 @@ def test_nesting_past_the_limit_is_dropped_unread():
 def test_max_results_applies_after_filtering():
     result = filtered(page(BAD, OK, OK, OK), policy(deny=["bad.example"], max_results=2))
     assert [row["position"] for row in result.reply["organic"]] == [2, 3]
-    assert (result.delivered, result.filtered) == (2, 1)
+    assert (result.decisions.delivered, result.decisions.filtered) == (2, 1)
 
 
 @both

@@ -6,7 +6,7 @@ import upa_url
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.api.params import parse_request
+from gateway.api.protocols.serper_fields import parse_items
 from gateway.endpoints import ENDPOINTS, SEARCH
 from gateway.errors import GatewayError
 from gateway.policy.hosts import host_of, normalize_domain
@@ -133,7 +133,7 @@ def test_any_retry_after_is_a_wait_or_no_hint(text):
 )
 def test_any_body_is_a_400_or_holds_only_checked_fields(endpoint, body):
     with suppress(GatewayError):
-        (item,) = parse_request(endpoint, body, {"api_key": "secret", "q": "fallback"}).items
+        (item,) = parse_items(endpoint, dict, body, {"api_key": "secret", "q": "fallback"})
         assert not [name for name in item if re.fullmatch("Q|apiKey|api_key|TYPE", name)]
         assert None not in item.values()
         assert isinstance(item["q"], str)

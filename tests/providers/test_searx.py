@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support import free_port, missing, until
+from tests.support import missing, reserved_port, until
 from tests.support.gateway import upstream_table
 from tests.support.upstream import Answer
 
@@ -22,7 +22,7 @@ async def searx(stack, tmp_path, upstream):
     if not shutil.which("searx-run"):
         missing("searx is not installed")
     settings = yaml.safe_load(EXAMPLE.read_text())
-    settings["server"] |= {"secret_key": "test", "port": (port := free_port())}
+    settings["server"] |= {"secret_key": "test", "port": (port := reserved_port())}
     settings["engines"] = [
         {"name": "stub", "shortcut": "st", "engine": "json_engine", "enable_http": True}
         | {"paging": True, "categories": "general,news", "timeout": 20}

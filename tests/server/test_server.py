@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from gateway.app import create_app
-from tests.support import free_port, until
+from tests.support import reserved_port, until
 from tests.support.gateway import Caller
 from tests.support.upstream import Answer, page
 
@@ -75,7 +75,7 @@ async def test_one_connection_serves_more_than_hypercorns_thousand_requests(gate
     ids=lambda command: command.split()[0],
 )
 async def test_the_factory_runs_under_other_servers(site, upstream, stack, command):
-    port, admin_port = free_port(), free_port()
+    port, admin_port = reserved_port(), reserved_port()
     admin = f'admin_listen = "127.0.0.1:{admin_port}"'
     site.write(site.config, site.config.read_text().replace('admin_listen = "127.0.0.1:0"', admin))
     process = await asyncio.create_subprocess_exec(
@@ -131,7 +131,7 @@ async def test_a_connection_that_the_caller_closes_is_let_go_at_once(gateway):
 
 @pytest.mark.parametrize("path", [b"/nowhere", b"/healthz"])
 async def test_an_endless_body_that_nobody_reads_leaves_nothing_behind(gateway, monkeypatch, path):
-    monkeypatch.setattr("gateway.api.wire._LINGER_SECONDS", 0.05)
+    monkeypatch.setattr("gateway.server.connection.LINGER_SECONDS", 0.05)
     _, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
     writer.write(b"GET %s HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n" % path)
     with suppress(ConnectionError):

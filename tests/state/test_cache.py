@@ -3,9 +3,7 @@ from collections import Counter
 
 import pytest
 
-from gateway.observe.audit import audit_entry
 from gateway.state.cache import Cache
-from gateway.upstream.model import Received
 from tests.support import until
 from tests.support.gateway import client, upstream_table
 from tests.support.upstream import Answer, page
@@ -54,7 +52,7 @@ async def test_entries_expire(start, upstream):
 async def test_100_identical_searches_share_one_call(gateway, upstream, gate, answer, status):
     upstream.answers(Answer(answer, gate=gate))
     searches = asyncio.gather(*(gateway.search() for _ in range(100)))
-    await until(lambda: gateway.gateway.in_flight == 100)
+    await until(lambda: gateway.gateway.slots.used == 100)
     await asyncio.sleep(0.1)
     gate.set()
     assert Counter(response.status_code for response in await searches) == {status: 100}
@@ -68,28 +66,12 @@ async def test_the_first_caller_hanging_up_fails_nobody_else(gateway, upstream, 
     writer.write(b"GET /search?q=query HTTP/1.1\r\nhost: localhost\r\n\r\n")
     await until(lambda: upstream.seen)
     second = asyncio.create_task(gateway.links())
-    await until(lambda: gateway.gateway.in_flight == 2)
+    await until(lambda: gateway.gateway.slots.used == 2)
     writer.transport.abort()
     await asyncio.sleep(0.1)
     gate.set()
     assert await second == [OK]
     assert len(upstream.seen) == 1
-
-
-async def test_a_follower_takes_over_from_a_cancelled_leader():
-    cache, fetched = Cache(None), Received(b"v", [], worth_keeping=True)
-    cache.configure(60, 10_000)
-
-    def through(fetch):
-        return asyncio.create_task(cache.through("k", fetch, fresh=False, deadline=float("inf")))
-
-    leader, follower = (
-        through(asyncio.Event().wait),
-        through(lambda: asyncio.sleep(0, fetched)),
-    )
-    await asyncio.sleep(0)
-    leader.cancel()
-    assert await follower is fetched
 
 
 async def test_clients_share_an_entry_but_never_each_others_results(site, start, upstream, gate):
@@ -132,19 +114,7 @@ def test_the_least_recently_used_go_first_when_bytes_run_out():
     assert cache.bytes <= 10_000
 
 
-async def test_a_replay_is_the_same_answer_and_record_as_a_plain_hit(gateway, upstream):
-    upstream.returns(OK, BAD)
-    await gateway.search()
-    answers, entries = [], []
-    for _ in range(3):
-        answers.append((await gateway.search()).content)
-        entries.append(audit_entry(gateway.last) | {"time": 0, "request_id": 0, "duration_ms": 0})
-    assert answers == answers[:1] * 3
-    assert entries == entries[:1] * 3
-    assert await gateway.metric("credits_saved_total") == 3
-
-
-async def test_a_replay_never_outlives_its_reply_or_its_policy(site, start, upstream):
+async def test_a_hit_follows_the_latest_reply_and_policy(site, start, upstream):
     site.write("policies/list.txt", "other.example")
     site.write("policies/b.toml", 'exclude_tlds = ["example"]')
     clients = client("a"), client("b", 'policy = "b"')

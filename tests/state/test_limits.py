@@ -105,20 +105,21 @@ async def test_counts_that_cannot_be_stored_fail_closed(start, site, upstream, c
             db.execute("PRAGMA user_version = 99")
     gateway = await start(FIFTY)
     with pytest.raises(ConfigError, match=f"server.state_dir.*{cause}"):
-        gateway.gateway.open_ledger()
+        await gateway.gateway.open_ledger()
     assert (await gateway.search(client="a")).json()["code"] == "limits_unavailable"
     assert upstream.seen == []
 
 
-def test_a_version_1_ledger_opens_with_its_counts(tmp_path):
+async def test_a_version_1_ledger_opens_with_its_counts(tmp_path):
     with closing(sqlite3.connect(tmp_path / "usage.sqlite3")) as db:
         db.executescript(
             "CREATE TABLE usage (client TEXT NOT NULL, day INTEGER NOT NULL, reserved INTEGER"
             " NOT NULL, PRIMARY KEY (client, day)) WITHOUT ROWID; PRAGMA user_version = 1;"
             " INSERT INTO usage VALUES ('a', 20000, 41);"
         )
-    with closing(Limits(tmp_path, None, lambda: NOON)) as limits:
-        assert asyncio.run(limits.used_today(Quota("a", per_day=50))) == 41
+    limits = Limits(tmp_path, None, lambda: NOON)
+    assert await limits.used_today(Quota("a", per_day=50)) == 41
+    await limits.close()
 
 
 class Clocked:
@@ -147,7 +148,7 @@ async def clocked(store, tmp_path):
     clocked = Clocked(tmp_path, shared)
     yield clocked
     assert not shared or shared.up
-    clocked.limits.close()
+    await clocked.limits.close()
     task.cancel()
     await asyncio.wait([task])
 
@@ -172,3 +173,18 @@ async def test_what_is_given_back_can_be_used_again(clocked):
     quota = Quota("a", per_minute=2, per_day=2)
     clocked.limits.give_back(quota, 2, await clocked.limits.take(quota, 2), minute_too=True)
     assert [await clocked.wait(quota) for _ in range(3)] == [0, 0, DAY // 2]
+
+
+async def test_a_locked_ledger_holds_up_only_those_who_need_it(site, start):
+    gateway = await start(FIFTY, client("b"))
+    await gateway.search(client="a")
+    with closing(sqlite3.connect(site.folder / "state" / "usage.sqlite3")) as db:
+        db.execute("BEGIN IMMEDIATE")
+        limited = asyncio.create_task(gateway.search(client="a"))
+        await until(lambda: gateway.gateway.slots.used or limited.done())
+        # The gateway shares this loop, so nothing would run while it waited for the disk.
+        assert not limited.done()
+        assert (await gateway.http.get("/healthz")).status_code == 200
+        assert await gateway.links(client="b") == [OK]
+        assert (await limited).json()["code"] == "limits_unavailable"
+    assert await gateway.links(client="a") == [OK]

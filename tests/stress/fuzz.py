@@ -9,15 +9,15 @@ import upa_url
 
 with atheris.instrument_imports(include=["gateway"]):
     from gateway import providers
-    from gateway.api.params import parse_request
+    from gateway.api.protocols.serper_fields import parse_query
     from gateway.endpoints import ENDPOINTS
     from gateway.errors import GatewayError
+    from gateway.pipeline.fusion import fuse
     from gateway.policy.hosts import normalize_domain
     from gateway.policy.lists import ListError, parse_list
     from gateway.policy.query import Steering
     from gateway.providers.base import WrongShape
     from gateway.providers.retry_after import parse_retry_after
-    from gateway.upstream.fusion import fuse
     from tests.support.policies import filtered, policy
 
 # Regular expressions give a fuzzer no coverage to follow, so it is handed their vocabulary.
@@ -102,8 +102,8 @@ def requests(data):
     endpoint = data.PickValueInList([e for e in ENDPOINTS.values() if provider.serves(e)])
     steering = Steering(("ok.example",), (), ("bad.example",), 2)
     with suppress(GatewayError, WrongShape):
-        request = parse_request(endpoint, members(data), {"q": text(data), "tbs": text(data)})
-        for exchange in provider.plan(request, steering, "model"):
+        query = parse_query(endpoint, {"q": text(data), "tbs": text(data)} | members(data))
+        for exchange in provider.plan_search([query], [steering], "model"):
             reply = members(data)
             provider.diagnose(data.PickValueInList([200, 400, 429]), reply)
             orjson.dumps(exchange.read(reply))

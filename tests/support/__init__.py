@@ -1,9 +1,11 @@
 """Real parts on loopback: a gateway, a scriptable upstream, Redis."""
 
 import asyncio
+import atexit
 import json
 import os
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -19,9 +21,17 @@ def toml(value):
     return json.dumps(value, ensure_ascii=False)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def reserved_port():
+    """A port for a server that cannot choose its own. Nothing listens on it until that one does.
+
+    Linux hands a bound port to no one else, yet lets a server that sets SO_REUSEADDR take it.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    atexit.register(holder.close) if sys.platform == "linux" else holder.close()
+    return port
 
 
 async def until(condition, seconds=15):

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -15,6 +16,7 @@ from pyreqwest.compatibility.httpx import HttpxTransport
 
 from gateway.config.files import Files
 from gateway.config.loader import Loader
+from gateway.observe.audit import audit_entry
 from tests.support import until
 
 KEY = "upstream-key-0123456789abcdef"
@@ -121,8 +123,11 @@ class Running(Caller):
 
     @property
     def last(self):
-        """The record of the latest request."""
-        return self.gateway.stats.recent[-1]
+        """The latest request, as the audit log has it."""
+        return self.audit()[-1]
+
+    def audit(self):
+        return [SimpleNamespace(**audit_entry(record)) for record in self.gateway.stats.recent]
 
     async def after(self, change):
         """Make a change to the files, and wait for the reload, applied or refused."""

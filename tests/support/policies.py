@@ -1,7 +1,7 @@
 """Policies built in memory, for tests of the pure code."""
 
 from gateway.endpoints import ENDPOINTS
-from gateway.policy.filter import filter_reply
+from gateway.policy.filter import filter_page, filter_reply
 from gateway.policy.lists import parse_list
 from gateway.policy.policy import Layer, Policy
 
@@ -17,4 +17,6 @@ def policy(allow=(), deny=(), **settings):
 
 
 def filtered(reply, under, endpoint="search"):
+    if endpoint == "scrape":
+        return filter_page("https://ok.example/", reply, under.enforced[ENDPOINTS[endpoint]])
     return filter_reply(reply, ENDPOINTS[endpoint], under.enforced[ENDPOINTS[endpoint]])

@@ -2,14 +2,14 @@ import asyncio
 import signal
 from contextlib import suppress
 
-from tests.support import free_port
+from tests.support import reserved_port
 
 
 class Redis:
     """A real redis-server that keeps nothing on disk."""
 
     def __init__(self):
-        self.port = free_port()
+        self.port = reserved_port()
         self.setting = f'redis_url = "redis://127.0.0.1:{self.port}/0"'
 
     async def start(self):

@@ -8,7 +8,7 @@ from types import FrameType
 
 import pytest
 
-from tests.support import free_port, until
+from tests.support import reserved_port, until
 from tests.support.gateway import KEY, upstream_table
 from tests.support.upstream import Answer, Drip, Raw, Reset, page
 
@@ -75,7 +75,7 @@ async def test_a_retry_can_succeed(start, upstream):
 
 
 async def test_a_failure_to_connect_is_retried(start):
-    url = f"http://127.0.0.1:{free_port()}"
+    url = f"http://127.0.0.1:{reserved_port()}"
     gateway = await start(upstreams=upstream_table("main", url, "max_retries = 2"))
     assert (await gateway.search()).json()["code"] == "upstream_unreachable"
     assert gateway.last.attempts == 3

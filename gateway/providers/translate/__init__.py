@@ -1,5 +1,6 @@
-"""From Serper's language to another provider's and back. Everything that an adapter imports."""
+"""From a query to a provider's request, and from its reply to rows: an adapter's imports."""
 
+from gateway.providers.tbs import american
 from gateway.providers.translate.adapter import Adapter, Outbound, get, post
 from gateway.providers.translate.rows import dig, distinct, objects, rows
 from gateway.providers.translate.search import (
@@ -9,7 +10,6 @@ from gateway.providers.translate.search import (
     DomainLists,
     Search,
     Supports,
-    american,
     country_code,
     language_code,
     listed_country,

@@ -1,12 +1,14 @@
 """A provider that does not speak Serper: two pure functions, and what it supports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from gateway.endpoints import DEFAULT_NUM, Endpoint, Json, SearchRequest
+from gateway.bounds.turns import pause
+from gateway.endpoints import Endpoint, Json
+from gateway.model.query import DEFAULT_COUNT, Feature, Query
 from gateway.policy.query import Steering
 from gateway.providers.base import (
     Diagnosis,
@@ -17,7 +19,7 @@ from gateway.providers.base import (
     json_body,
 )
 from gateway.providers.translate.domains import steer
-from gateway.providers.translate.recency import apply_tbs
+from gateway.providers.translate.recency import apply_dates
 from gateway.providers.translate.search import Search, Supports
 from gateway.providers.translate.sites import Sites
 
@@ -75,44 +77,45 @@ class Adapter(Provider):
             return Diagnosis(Problem.FAILED, "reported a failure inside its reply")
         return found
 
-    def plan(self, request: SearchRequest, steering: Steering, model: str | None) -> list[Exchange]:
-        endpoint, exchanges = request.endpoint, []
+    def plan_search(
+        self, queries: Sequence[Query], steerings: Sequence[Steering], model: str | None
+    ) -> list[Exchange]:
+        endpoint, exchanges = queries[0].endpoint, []
         supports, today = self.supports[endpoint.name], datetime.now(UTC).date()
-        for index, item in enumerate(request.items):
-            search, ignored = self._search(endpoint, item, supports, model, today)
+        for index, query in enumerate(queries):
+            search, ignored = self._search(query, supports, model, today)
             sites = Sites.of(search.query)
-            read = partial(self._reply, endpoint, item, search, sites)
-            for query, include, exclude in steer(search.query, sites, steering, supports):
-                self._check_length(query, supports)
-                call = self.build(replace(search, query=query, include=include, exclude=exclude))
+            read = partial(self._reply, query, search, sites)
+            for text, include, exclude in steer(search.query, sites, steerings[index], supports):
+                pause()
+                self._check_length(text, supports)
+                call = self.build(replace(search, query=text, include=include, exclude=exclude))
                 exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
         return exchanges
 
     def _search(
-        self, endpoint: Endpoint, item: Json, supports: Supports, model: str | None, today: date
-    ) -> tuple[Search, tuple[str, ...]]:
-        """The search as far as the provider can honour it, and the names of what it cannot."""
-        if (page := item.get("page", 1)) > supports.max_page:
-            raise Unsupported(
-                f"{self.name} has no page past {supports.max_page} of /{endpoint.name}"
-            )
-        count = min(item.get("num", DEFAULT_NUM), supports.max_count)
-        search = Search(endpoint.name, item["q"].strip(), count, page, today, model)
-        gl, hl = (item.get(name, "").strip().lower().replace("_", "-") for name in ("gl", "hl"))
+        self, query: Query, supports: Supports, model: str | None, today: date
+    ) -> tuple[Search, tuple[Feature | str, ...]]:
+        """The search as far as the provider can honour it, and what it cannot."""
+        endpoint, page = query.endpoint.name, query.page or 1
+        if page > supports.max_page:
+            raise Unsupported(f"{self.name} has no page past {supports.max_page} of /{endpoint}")
+        count = min(query.count or DEFAULT_COUNT, supports.max_count)
+        search = Search(endpoint, query.text.strip(), count, page, today, model)
+        gl, hl = _code(query.country), _code(query.language)
         if gl and supports.country:
             search.country = supports.country(gl, hl)
         if hl and supports.language:
             search.language = supports.language(gl, hl)
-        honoured = {
-            "q": True,
-            "num": True,
-            "page": True,
-            "gl": search.country,
-            "hl": search.language,
-        }
-        if tbs := item.get("tbs"):
-            honoured["tbs"] = apply_tbs(search, tbs, supports)
-        return search, tuple(name for name in item if item[name] != "" and not honoured.get(name))
+
+        ignored: list[Feature | str] = [name for name, value in query.extras.items() if value != ""]
+        if gl and not search.country:
+            ignored.append(Feature.COUNTRY)
+        if hl and not search.language:
+            ignored.append(Feature.LANGUAGE)
+        if query.dates and not apply_dates(search, query.dates, supports):
+            ignored.append(Feature.DATES)
+        return search, tuple(ignored)
 
     def _check_length(self, query: str, supports: Supports) -> None:
         # Some providers would cut it short without a word.
@@ -124,14 +127,16 @@ class Adapter(Provider):
             return
         raise Unsupported(f"q is over {self.name}'s limit of {limit}", "query_too_long")
 
-    def _reply(
-        self, endpoint: Endpoint, item: Json, search: Search, sites: Sites, data: Any
-    ) -> list[Json]:
+    def _reply(self, query: Query, search: Search, sites: Sites, data: Any) -> list[Json]:
+        endpoint, found = query.endpoint, self.read(data, search)
         assert endpoint.rows
-        found = self.read(data, search)
         if sites.wanted or sites.unwanted:
             found = [row for row in found if sites.admit(row["link"])]
         for position, row in enumerate(found, 1):
             row["position"] = position
-        echo = {"q": item["q"], "type": endpoint.name, "engine": self.name}
+        echo = {"q": query.text, "type": endpoint.name, "engine": self.name}
         return [{"searchParameters": echo, endpoint.rows: found, "credits": 1}]
+
+
+def _code(locale: str | None) -> str:
+    return (locale or "").strip().lower().replace("_", "-")

@@ -1,6 +1,7 @@
 """Steering a provider toward allowed sources: by its own lists, else by operators, else not."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
@@ -18,6 +19,8 @@ class Steered(NamedTuple):
 def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> list[Steered]:
     """One entry per call: more than one only when a wide allow set is sharded."""
     allow, deny, lists = steering.allow, steering.deny, supports.domains
+    if steering.unwanted and _fits(wider := (*deny, *steering.unwanted), lists.exclude):
+        deny = wider
     if not supports.operators:
         query, deny = sites.words, (*deny, *sites.exclude)
         # The caller can only narrow: where the two sets do not meet, the policy's is sent.
@@ -38,7 +41,7 @@ def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> l
     if not lists.together:
         exclude = ()
     if supports.operators and not exclude:
-        (query,) = _with_operators(query, Steering(deny=deny), supports)
+        (query,) = _with_operators(query, replace(steering, allow=(), required=()), supports)
     return [Steered(query, group, exclude) for group in groups]
 
 

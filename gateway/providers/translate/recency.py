@@ -1,31 +1,21 @@
-"""Google's `tbs` time filter, in whichever form a provider takes."""
+"""A query's dates, in whichever form a provider takes."""
 
-import re
-from datetime import date, timedelta
+from datetime import timedelta
 
+from gateway.model.query import Recency
 from gateway.providers.translate.search import Dates, Search, Supports
 
-_PAST = re.compile(r"qdr:([hdwmy])([1-9]\d{0,2})?", re.ASCII)
-_DAY = re.compile(r"(\d{1,2})/(\d{1,2})/(\d{4})", re.ASCII)
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 31 * 24, "y": 366 * 24}
 
 
-def apply_tbs(search: Search, tbs: str, supports: Supports) -> bool:
+def apply_dates(search: Search, dates: Recency, supports: Supports) -> bool:
     """Set what the provider can honour. False if that is not all that was asked for."""
-    parts = [part.strip() for part in tbs.split(",")]
-    if past := next(filter(None, map(_PAST.fullmatch, parts)), None):
-        return _past(search, past[1], int(past[2] or 1), supports) and len(parts) == 1
-    options = dict(part.partition(":")[::2] for part in parts)
-    if options.pop("cdr", None) != "1" or supports.dates is Dates.NONE:
+    if dates.unit:
+        return _past(search, dates.unit, dates.amount, supports)
+    if supports.dates is Dates.NONE or (dates.until and supports.dates is not Dates.RANGE):
         return False
-    try:
-        since, until = (_day(options.pop(key, "")) for key in ("cd_min", "cd_max"))
-    except ValueError:
-        return False
-    if until and supports.dates is not Dates.RANGE:
-        return False
-    search.since, search.until = since, until
-    return not options
+    search.since, search.until = dates.since, dates.until
+    return True
 
 
 def _past(search: Search, unit: str, amount: int, supports: Supports) -> bool:
@@ -39,11 +29,3 @@ def _past(search: Search, unit: str, amount: int, supports: Supports) -> bool:
         search.since = search.today - timedelta(days=-(-amount * _HOURS[unit] // 24))
         return unit != "h"
     return False
-
-
-def _day(text: str) -> date | None:
-    if not text:
-        return None
-    if not (match := _DAY.fullmatch(text)):
-        raise ValueError(text)
-    return date(int(match[3]), int(match[1]), int(match[2]))

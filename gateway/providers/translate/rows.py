@@ -4,6 +4,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
+from gateway.bounds.turns import pause
 from gateway.endpoints import Json
 from gateway.providers.base import WrongShape
 from gateway.providers.translate.text import plain_text
@@ -29,6 +30,7 @@ def dig(data: Any, path: str) -> Any:
 
 def objects(data: Any, path: str) -> list[Json]:
     """The list at a dotted path. A missing one is empty; anything else in its place is wrong."""
+    pause()
     for name in path.split("."):
         if not isinstance(data, dict):
             raise WrongShape(f"has no object around {name}")
@@ -44,6 +46,7 @@ def rows(entries: list[Json], **fields: str) -> list[Json]:
     sources = [(name, path) for name, paths in fields.items() for path in paths.split("|")]
     found = []
     for entry in entries:
+        pause()
         row: Json = {}
         for name, path in sources:
             value = dig(entry, path) if "." in path else entry.get(path)

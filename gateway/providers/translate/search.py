@@ -98,10 +98,6 @@ class Search:
         return _PERIOD_NAMES.get(self.period or "")
 
 
-def american(day: date) -> str:
-    return f"{day.month}/{day.day}/{day.year}"
-
-
 def country_code(gl: str, hl: str) -> str | None:
     """Any ISO code, in upper case."""
     return {"uk": "GB"}.get(gl, gl.upper()) if re.fullmatch("[a-z]{2}", gl) else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import ada_url
 
+from gateway.bounds.turns import pause
 from gateway.policy.hosts import host_of, normalize_suffix, within
 
 # Quoted phrases are matched only so that a `site:` inside one is passed over.
@@ -22,6 +23,7 @@ class Site(NamedTuple):
     path: str
 
     def holds(self, link: str) -> bool:
+        pause()
         if not within(host_of(link) or "", self.domain):
             return False
         return not self.path or ada_url.URL(link).pathname.lower().startswith(self.path)

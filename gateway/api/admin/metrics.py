@@ -1,0 +1,97 @@
+"""Prometheus metrics, read from the gateway's own totals when they are scraped.
+
+Labels come from the config or from a fixed set, never from a caller or an upstream.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from gateway.observe.stats import LATENCY_BOUNDS
+from gateway.runtime import Gateway
+
+_Samples = Iterable[tuple[Sequence[object], float]]
+
+
+def registry(gateway: Gateway) -> CollectorRegistry:
+    collectors = CollectorRegistry()
+    ProcessCollector(registry=collectors)
+    collectors.register(_GatewayCollector(gateway))
+    return collectors
+
+
+class _GatewayCollector(Collector):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._traffic()
+        yield from self._upstreams()
+        yield from self._state()
+
+    def _traffic(self) -> Iterator[Metric]:
+        stats = self._gateway.stats
+        yield _counter("requests", "Requests", stats.requests.items(), "endpoint", "status")
+        durations = HistogramMetricFamily(
+            "serpgate_request_duration_seconds", "Time to answer", labels=["endpoint"]
+        )
+        bounds = [*map(str, LATENCY_BOUNDS), "+Inf"]
+        for endpoint, latencies in stats.latencies.items():
+            buckets = list(zip(bounds, accumulate(latencies.counts), strict=True))
+            durations.add_metric([endpoint], buckets, latencies.total)
+        yield durations
+        rows = [([name], getattr(stats, name)) for name in ("delivered", "filtered", "unresolved")]
+        yield _counter("results", "Rows of the main list", rows, "outcome")
+        lookups = [([result], stats.cache[result]) for result in ("hit", "miss")]
+        yield _counter("cache_requests", "Requests by cache result", lookups, "result")
+        yield _counter("credits_saved", "Credits that the cache saved", stats.credits_saved)
+        yield _gauge("in_flight", "Requests being answered", self._gateway.slots.used)
+        yield _gauge("in_flight_bytes", "Memory set aside for them", self._gateway.memory.used)
+
+    def _upstreams(self) -> Iterator[Metric]:
+        upstreams = self._gateway.config.snapshot.upstreams
+        board = [([name], self._gateway.board.of(upstream)) for name, upstream in upstreams.items()]
+        attempts = [([*name, code], n) for name, h in board for code, n in h.attempts.items()]
+        yield _counter("upstream_attempts", "Calls made", attempts, "upstream", "outcome")
+        credits = [(name, health.credits) for name, health in board]
+        yield _counter("credits_spent", "Credits that upstreams charged", credits, "upstream")
+        benched = [(name, bool(health.benched_for)) for name, health in board]
+        yield _gauge("upstream_benched", "1 while benched", benched, "upstream")
+        waiting = [(name, health.pacer.waiting) for name, health in board]
+        yield _gauge("upstream_waiting", "Calls in the pacing queue", waiting, "upstream")
+
+    def _state(self) -> Iterator[Metric]:
+        gateway, config = self._gateway, self._gateway.config
+        yield _gauge("config_stale", "1 while the files on disk are refused", bool(config.faults))
+        yield _gauge("config_info", "The live config", [([config.snapshot.version], 1)], "version")
+        reloads = [([result], config.reloads[result]) for result in ("applied", "refused")]
+        yield _counter("config_reloads", "Reloads", reloads, "result")
+        yield _gauge("cache_bytes", "Size of this process's cache", gateway.cache.bytes)
+        dropped = gateway.audit.dropped if gateway.audit else 0
+        yield _counter("audit_dropped", "Audit lines that stdout did not take", dropped)
+        yield _gauge("tasks", "asyncio tasks alive", len(asyncio.all_tasks()))
+        if gateway.redis:
+            yield _gauge("redis_up", "1 while Redis answers", gateway.redis.up)
+
+
+def _counter(name: str, text: str, samples: _Samples | float, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"serpgate_{name}", text, labels=labels), samples)
+
+
+def _gauge(name: str, text: str, samples: _Samples | float, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"serpgate_{name}", text, labels=labels), samples)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, samples: _Samples | float) -> Metric:
+    for labels, value in samples if isinstance(samples, Iterable) else [((), samples)]:
+        family.add_metric([str(label) for label in labels], float(value))
+    return family

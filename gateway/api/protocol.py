@@ -1,0 +1,37 @@
+"""What the shared middleware needs from a protocol."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from gateway.api.access import presented_key
+from gateway.api.messages import error_response
+from gateway.errors import GatewayError
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+
+Handler = Callable[[Gateway, RequestContext, Request], Awaitable[ASGIApp]]
+"""Parses a request, searches or reads, and renders a response, which may stream."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    path: str
+    name: str
+    """For the audit log and metrics."""
+    handler: Handler
+    methods: Sequence[str] = ("POST",)
+    counted: bool = True
+    """It counts as a request, before its body is read. A handler may count more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Protocol:
+    operations: Sequence[Operation]
+    key: Callable[[Request], str] = presented_key
+    key_field: str | None = None
+    """Where in the body the key may be, when `key` finds none."""
+    error: Callable[[GatewayError], Response] = error_response

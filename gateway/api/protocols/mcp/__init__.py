@@ -1,0 +1,46 @@
+"""MCP. The SDK takes a second to import, so that waits for the first request."""
+
+import asyncio
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from starlette.requests import Request
+from starlette.types import ASGIApp
+
+from gateway.api import access
+from gateway.api.protocol import Operation, Protocol
+from gateway.errors import GatewayError
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+
+if TYPE_CHECKING:
+    from gateway.api.protocols.mcp.server import McpServer
+
+_servers: WeakKeyDictionary[Gateway, "asyncio.Task[McpServer]"] = WeakKeyDictionary()
+
+
+async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
+    # The protocol asks for both checks, with or without a key.
+    access.check_host(request, context.snapshot)
+    access.check_origin(request)
+    if gateway not in _servers:
+        if find_spec("mcp") is None:
+            message = 'MCP needs the mcp extra; install it with pip install ".[mcp]"'
+            raise GatewayError(501, "mcp_not_installed", message)
+        _servers[gateway] = asyncio.create_task(_start(gateway))
+    return await asyncio.shield(_servers[gateway])
+
+
+async def _start(gateway: Gateway) -> "McpServer":
+    module = await asyncio.to_thread(import_module, f"{__name__}.server")
+    server: McpServer = module.McpServer(gateway)
+    gateway.on_import()
+    gateway.keep_running(server.run())
+    await server.ready.wait()
+    return server
+
+
+# Only a call of a tool counts as a request.
+PROTOCOL = Protocol([Operation("/mcp", "mcp", answer, counted=False)])

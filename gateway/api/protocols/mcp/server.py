@@ -1,0 +1,91 @@
+"""The SDK's server, stateless, so that any replica can answer any request."""
+
+import asyncio
+import logging
+from typing import Any
+
+import orjson
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Message, Receive, Scope, Send
+
+from gateway import __version__
+from gateway.api.audit import CONTEXT, shown_error
+from gateway.api.protocols.mcp.tools import TOOLS
+from gateway.errors import GatewayError, bad_request
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+
+_SdkContext = ServerRequestContext[Any, Any]
+
+
+class McpServer:
+    def __init__(self, gateway: Gateway) -> None:
+        # Its warnings quote the messages that caused them, queries and all.
+        logging.getLogger("mcp").setLevel(logging.CRITICAL)
+        self._gateway = gateway
+        server = Server(
+            "serpgate", version=__version__, on_list_tools=_list_tools, on_call_tool=self._call_tool
+        )
+        self._sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        self.ready = asyncio.Event()
+
+    async def run(self) -> None:
+        async with self._sessions.run():
+            self.ready.set()
+            await asyncio.Event().wait()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_noted(message: Message) -> None:
+            if message.get("status", 200) >= 400:
+                scope[CONTEXT].error = GatewayError(message["status"], "mcp_error", "")
+            await send(message)
+
+        await self._sessions.handle_request(scope, receive, send_noted)
+
+    async def _call_tool(
+        self, sdk: _SdkContext, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        context = _context_of(sdk)
+        try:
+            if (tool := TOOLS.get(params.name)) is None:
+                raise bad_request(f"the tools are {', '.join(TOOLS)}")
+            context.name = tool.endpoint.name
+            result = await tool.run(self._gateway, context, params.arguments or {})
+        except Exception as failure:
+            error = context.error = shown_error(failure, context.caller.request_id)
+            wait = f" (retry after: {error.retry_after})" if error.retry_after else ""
+            return types.CallToolResult(
+                content=_text(f"{error.code}: {error.message}{wait}"), is_error=True
+            )
+        return types.CallToolResult(
+            content=_text(orjson.dumps(result).decode()), structured_content=result
+        )
+
+
+async def _list_tools(sdk: _SdkContext, params: object) -> types.ListToolsResult:
+    read_only = types.ToolAnnotations(read_only_hint=True, open_world_hint=True)
+    return types.ListToolsResult(
+        tools=[
+            types.Tool(
+                name=name,
+                description=tool.description,
+                input_schema=tool.arguments.model_json_schema(),
+                annotations=read_only,
+            )
+            for name, tool in TOOLS.items()
+            if tool.offered(_context_of(sdk))
+        ]
+    )
+
+
+def _context_of(sdk: _SdkContext) -> RequestContext:
+    assert sdk.request
+    context: RequestContext = sdk.request.scope[CONTEXT]
+    return context
+
+
+def _text(text: str) -> list[types.ContentBlock]:
+    return [types.TextContent(type="text", text=text)]

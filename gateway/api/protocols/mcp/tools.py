@@ -1,0 +1,88 @@
+"""The tools that a model sees. They offer nothing that could choose a policy or an upstream."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from gateway.endpoints import ENDPOINTS, IMAGES, SCRAPE, SEARCH, Endpoint, Json
+from gateway.errors import bad_request
+from gateway.model.query import DEFAULT_COUNT, MAX_TEXT, PageRequest, Query, Recency, count_for
+from gateway.model.result import Row
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+
+MAX_PAGE_CHARACTERS = 50_000
+_MAX_PROBLEMS = 5
+
+
+class SearchArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    query: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="What to search for.")
+    max_results: int = Field(default=DEFAULT_COUNT, ge=1, le=20)
+    time_range: Literal["hour", "day", "week", "month", "year"] | None = Field(
+        default=None, description="Only results from the past hour, day, week, month or year."
+    )
+
+
+class PageArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    url: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="The page's http(s) URL.")
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    description: str
+    endpoint: Endpoint
+
+    @property
+    def arguments(self) -> type[SearchArguments | PageArguments]:
+        return PageArguments if self.endpoint is SCRAPE else SearchArguments
+
+    def offered(self, context: RequestContext) -> bool:
+        served = bool(context.snapshot.routes[self.endpoint].upstreams)
+        return served and context.client.policy.enforced[self.endpoint].permitted
+
+    async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
+        try:
+            arguments = self.arguments.model_validate(given)
+        except ValidationError as invalid:
+            errors = invalid.errors(include_input=False, include_url=False)[:_MAX_PROBLEMS]
+            problems = (f"{str(error['loc'][0])[:100]}: {error['msg']}" for error in errors)
+            raise bad_request("; ".join(problems)) from None
+        await context.allowance.count(1)
+        if isinstance(arguments, PageArguments):
+            return await _read_page(gateway, context, arguments.url)
+        return await _search(gateway, context, self.endpoint, arguments)
+
+
+TOOLS = {
+    "web_search": Tool("Search the web. Only sources that the operator allows are found.", SEARCH),
+    "news_search": Tool("Search news articles from allowed sources.", ENDPOINTS["news"]),
+    "image_search": Tool("Search for images, each with the page that it is on.", IMAGES),
+    "read_page": Tool("Read the text of one web page from an allowed source.", SCRAPE),
+}
+
+
+async def _search(
+    gateway: Gateway, context: RequestContext, endpoint: Endpoint, asked: SearchArguments
+) -> Json:
+    limit, dates = asked.max_results, Recency(asked.time_range[0]) if asked.time_range else None
+    query = Query(endpoint, asked.query, count_for(limit), limit, dates=dates)
+    (result,) = await gateway.searcher.search(context, [query])
+    results = [_shown(row, endpoint) for row in result.rows]
+    return {"query": asked.query, "total_results": len(results), "results": results}
+
+
+def _shown(row: Row, endpoint: Endpoint) -> Json:
+    fields = {"title": row.title, "url": row.link, "snippet": row.snippet, "date": row.date}
+    fields |= {"source": row.source, "image_url": row.image_url if endpoint is IMAGES else ""}
+    return {name: value for name, value in fields.items() if value}
+
+
+async def _read_page(gateway: Gateway, context: RequestContext, url: str) -> Json:
+    (page,) = await gateway.reader.read(context, [PageRequest(url)])
+    shown = {"url": url, "text": page.text[:MAX_PAGE_CHARACTERS]}
+    return shown | {"truncated": True} if len(page.text) > MAX_PAGE_CHARACTERS else shown

@@ -1,0 +1,116 @@
+"""Serper's API."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gateway.api.messages import json_response, parse_json, query_string
+from gateway.api.protocol import Operation, Protocol
+from gateway.api.protocols.serper_fields import FEATURES, parse_items, to_page_request, to_query
+from gateway.bounds.turns import in_turns
+from gateway.config.snapshot import Snapshot
+from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
+from gateway.model.result import Page, Result
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+from gateway.state.quota import DAY, MINUTE
+
+T = TypeVar("T")
+
+UNLIMITED = 1_000_000_000
+"""Clients compare Serper's `balance` and `rateLimit` with numbers, so no limit is a big one."""
+
+
+async def search(
+    endpoint: Endpoint, gateway: Gateway, context: RequestContext, request: Request
+) -> Response:
+    queries, batch = await _parse(endpoint, partial(to_query, endpoint), context, request)
+    results = await gateway.searcher.search(context, queries)
+    replies = [render_result(result, context.snapshot) for result in results]
+    return json_response(replies if batch else replies[0])
+
+
+async def scrape(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    requests, batch = await _parse(SCRAPE, to_page_request, context, request)
+    pages = await gateway.reader.read(context, requests)
+    replies = [render_page(page, context.snapshot) for page in pages]
+    return json_response(replies if batch else replies[0])
+
+
+async def account(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    """The caller's own allowance. The operator's balance is never asked for."""
+    quota = context.client.quota
+    used = await gateway.limits.used_today(quota)
+    return json_response(
+        {
+            "balance": UNLIMITED if quota.per_day is None else max(quota.per_day - used, 0),
+            "rateLimit": -(-quota.per_minute // MINUTE) if quota.per_minute else UNLIMITED,
+            "gateway": {
+                "client": context.client.name,
+                "policy": context.client.policy.name,
+                "requests_per_minute": quota.per_minute,
+                "requests_per_day": quota.per_day,
+                "used_today": used,
+                "resets_in_seconds": DAY - int(time.time()) % DAY,
+            },
+        }
+    )
+
+
+async def _parse(
+    endpoint: Endpoint, convert: Callable[[Json], T], context: RequestContext, request: Request
+) -> tuple[list[T], bool]:
+    """Each item, and whether they came as an array."""
+    body = context.body
+    given = parse_json(body)
+    parse = partial(parse_items, endpoint, convert, given, query_string(request))
+    items = await in_turns(parse, len(body))
+    if len(items) > 1:
+        await context.allowance.count(len(items))
+    return items, isinstance(given, list)
+
+
+def render_result(result: Result, snapshot: Snapshot) -> Json:
+    reply, query = render_page(result, snapshot), result.query
+    if not result.origin.verbatim:
+        if query.endpoint.rows:
+            reply.setdefault(query.endpoint.rows, [])
+        if query.text:
+            # The upstream echoes the steered query.
+            echo = echo if type(echo := reply.get("searchParameters")) is dict else {}
+            reply["searchParameters"] = {**echo, "q": query.text.strip()}
+    return reply
+
+
+def render_page(page: Page | Result, snapshot: Snapshot) -> Json:
+    origin, decisions = page.origin, page.decisions
+    if origin.verbatim:
+        return page.blocks
+    summary: Json = {"total_results": decisions.delivered, "filtered": decisions.filtered}
+    if decisions.unresolved:
+        summary["unresolved"] = decisions.unresolved
+    if origin.fused or not snapshot.serper_only:
+        summary["provider"] = ",".join(origin.providers)
+    if origin.ignored:
+        summary["ignored"] = sorted({FEATURES.get(name, str(name)) for name in origin.ignored})
+    if origin.failed:
+        summary["failed"] = origin.failed
+    return {**page.blocks, "gateway": summary}
+
+
+_METHODS = ("GET", "POST")
+PROTOCOL = Protocol(
+    [
+        *(
+            Operation(f"/{name}", name, partial(search, endpoint), _METHODS)
+            for name, endpoint in ENDPOINTS.items()
+            if endpoint is not SCRAPE
+        ),
+        *(Operation(path, SCRAPE.name, scrape, _METHODS) for path in ("/scrape", "/")),
+        Operation("/account", "account", account, _METHODS, counted=False),
+    ]
+)

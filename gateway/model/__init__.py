@@ -1,0 +1,1 @@
+"""What passes between protocols, pipelines and providers, in no vendor's spelling."""

@@ -1,0 +1,65 @@
+"""What is asked for: a search, or a page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from enum import Enum, auto
+from typing import Any
+
+from gateway.endpoints import Endpoint
+from gateway.policy.narrowing import Narrowing
+
+DEFAULT_COUNT = 10
+MAX_TEXT = 8192
+
+
+class Feature(Enum):
+    """A part of a query that a provider may be unable to honour."""
+
+    COUNTRY = auto()
+    LANGUAGE = auto()
+    DATES = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Recency:
+    """The past `amount` of a `unit` (h, d, w, m or y), or else a range of days."""
+
+    unit: str | None = None
+    amount: int = 1
+    since: date | None = None
+    until: date | None = None
+    tbs: str | None = field(default=None, compare=False)
+    """How a caller spelt it in Google's syntax, so that Serper gets it unchanged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    endpoint: Endpoint
+    text: str = ""
+    count: int | None = None
+    """The rows to ask an upstream for."""
+    limit: int | None = None
+    """The most rows to deliver, for a caller who wants fewer than it asks for."""
+    page: int | None = None
+    country: str | None = None
+    language: str | None = None
+    dates: Recency | None = None
+    narrowing: Narrowing | None = None
+    url: str | None = None
+    """The image to search by."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """Options that only Serper understands."""
+
+
+@dataclass(frozen=True, slots=True)
+class PageRequest:
+    url: str
+    narrowing: Narrowing | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """Options that only Serper understands."""
+
+
+def count_for(limit: int) -> int | None:
+    """A whole page is asked for however few rows are wanted, since the filter will thin it."""
+    return limit if limit > DEFAULT_COUNT else None

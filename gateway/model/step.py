@@ -1,0 +1,48 @@
+"""One search or read within a request, with its own cost and decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gateway.endpoints import Endpoint
+from gateway.model.caller import Caller
+from gateway.policy.decisions import Decisions
+from gateway.policy.judge import Verdict
+
+
+class Attempt(NamedTuple):
+    """One call to an upstream."""
+
+    upstream: str
+    outcome: str
+    """An error's code, or "ok"."""
+    seconds: float
+    billable: bool
+    """The upstream answered, or may have charged without answering."""
+    credits: float
+
+
+class Lookup(NamedTuple):
+    """One reply, from the cache or not."""
+
+    hit: bool
+    credits_saved: float = 0
+
+
+@dataclass(slots=True)
+class Step:
+    """A batch is one step, since its searches share an upstream's call."""
+
+    caller: Caller
+    endpoint: Endpoint
+    asked: Sequence[str]
+    """Its queries or URLs."""
+    deadline: float
+    upstream: str | None = None
+    """Those that answered, or else the last one tried."""
+    attempts: list[Attempt] = field(default_factory=list)
+    lookups: list[Lookup] = field(default_factory=list)
+    decisions: list[Decisions] = field(default_factory=list)
+    """For each search or page."""
+    would_refuse: dict[Verdict, None] = field(default_factory=dict)
+    """Under a policy in report mode."""

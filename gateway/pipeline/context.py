@@ -1,0 +1,42 @@
+"""One request: whose it is, the config that it runs under, and its steps so far."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gateway.config.snapshot import Client, Snapshot
+from gateway.endpoints import Endpoint
+from gateway.errors import GatewayError
+from gateway.model.caller import Caller
+from gateway.model.step import Step
+from gateway.state.limits import Allowance
+
+
+@dataclass(slots=True)
+class RequestContext:
+    name: str
+    """What the audit log calls its endpoint."""
+    snapshot: Snapshot
+    """Kept to the end, whatever is reloaded."""
+    client: Client
+    caller: Caller
+    allowance: Allowance
+    body: bytes = b""
+    steps: list[Step] = field(default_factory=list)
+    error: GatewayError | None = None
+    """Why it failed, even where its protocol says so inside a 200."""
+
+    def begin(self, endpoint: Endpoint, asked: Sequence[str]) -> Step:
+        """The first step sets the request's deadline, unless it has one."""
+        caller, route, now = self.caller, self.snapshot.routes[endpoint], time.monotonic()
+        if caller.deadline is None:
+            caller.deadline = now + route.longest_seconds
+        step = Step(caller, endpoint, asked, min(caller.deadline, now + route.deadline_seconds))
+        self.steps.append(step)
+        return step
+
+    def refund(self) -> None:
+        """Give a failed request back to its client's limits, unless it may have been billed."""
+        attempts = [attempt for step in self.steps for attempt in step.attempts]
+        if not any(attempt.billable for attempt in attempts):
+            self.allowance.give_back(minute_too=not attempts)

@@ -1,0 +1,17 @@
+"""Saying where a result came from."""
+
+from collections.abc import Sequence
+
+from gateway.model.result import Origin
+from gateway.policy.policy import EndpointPolicy
+from gateway.upstream.model import Reply, Route
+from gateway.upstream.router import Failed
+
+
+def origin_of(
+    replies: Sequence[Reply], policy: EndpointPolicy, route: Route, failed: Failed
+) -> Origin:
+    providers = list({reply.upstream.provider.name: None for reply in replies})
+    ignored = [feature for reply in replies for feature in reply.exchange.ignored]
+    changed = policy.restricted or policy.max_results or route.fuse
+    return Origin(providers, not changed and providers == ["serper"], route.fuse, ignored, failed)

@@ -1,0 +1,21 @@
+"""What a policy in report mode would have taken from what is being delivered."""
+
+from collections.abc import Iterable
+
+from gateway.model.step import Step
+from gateway.policy.filter import Filtered
+from gateway.policy.judge import closed
+from gateway.policy.policy import EndpointPolicy
+
+
+def report(
+    step: Step, reported: EndpointPolicy, urls: Iterable[str], filtered: Iterable[Filtered]
+) -> None:
+    """`filtered` is what is being delivered, filtered again as if `reported` were enforced."""
+    for each in filtered:
+        step.would_refuse |= each.decisions.refusals
+    for verdict in map(reported.pages.link, urls):
+        if not verdict.allowed:
+            step.would_refuse[verdict] = None
+    if not reported.permitted:
+        step.would_refuse[closed(step.endpoint)] = None

@@ -1,0 +1,83 @@
+"""A search: check it, fetch it, filter it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from gateway.bounds.turns import in_turns
+from gateway.model.query import DEFAULT_COUNT, Query
+from gateway.model.result import Result
+from gateway.model.step import Step
+from gateway.pipeline.context import RequestContext
+from gateway.pipeline.fusion import fuse
+from gateway.pipeline.origin import origin_of
+from gateway.pipeline.report import report
+from gateway.pipeline.urls import allowed_urls
+from gateway.policy.filter import Filtered, filter_reply
+from gateway.policy.policy import EndpointPolicy
+from gateway.upstream.model import Replies, Route, size_of
+from gateway.upstream.resolver import Resolver
+from gateway.upstream.router import Router
+from gateway.upstream.steering import SteeredSearch
+
+
+class Searcher:
+    def __init__(self, router: Router, upstreams: SteeredSearch, resolver: Resolver) -> None:
+        self._router = router
+        self._upstreams = upstreams
+        self._resolver = resolver
+
+    async def search(self, context: RequestContext, queries: Sequence[Query]) -> list[Result]:
+        """A result for each query. They share an endpoint. Raises GatewayError."""
+        endpoint = queries[0].endpoint
+        step = context.begin(endpoint, [query.text or query.url or "" for query in queries])
+        policy, route = (
+            context.client.policy.for_endpoint(endpoint),
+            context.snapshot.routes[endpoint],
+        )
+        if policy.restricted:
+            queries = await self._checked(queries, policy, route, step)
+        policies = [policy.narrowed(query.narrowing) for query in queries]
+
+        ask = partial(self._upstreams.ask, queries, [each.steering for each in policies], step)
+        replies, failed = await self._router.ask(route, step, ask)
+
+        judge, size = partial(_filter, queries, policies, route), size_of(replies)
+        filtered = await in_turns(partial(judge, replies), size)
+        # A reply with no main list is the answer of /resolve itself.
+        if endpoint.rows and (opaque := [link for each in filtered for link in each.opaque]):
+            replies = await self._resolver.clear(replies, opaque, step)
+            filtered = await in_turns(partial(judge, replies), size)
+        step.decisions = [each.decisions for each in filtered]
+
+        if reported := context.client.policy.reported.get(endpoint):
+            again = (filter_reply(each.reply, endpoint, reported) for each in filtered)
+            urls = [query.url for query in queries if query.url]
+            await in_turns(partial(report, step, reported, urls, again), size)
+        return [
+            Result(query, kept.reply, kept.decisions, origin_of(own, applied, route, failed))
+            for query, kept, own, applied in zip(queries, filtered, replies, policies, strict=True)
+        ]
+
+    async def _checked(
+        self, queries: Sequence[Query], policy: EndpointPolicy, route: Route, step: Step
+    ) -> Sequence[Query]:
+        if step.endpoint.fetches_url:
+            asked = [query.url or "" for query in queries]
+            urls = await allowed_urls(asked, [policy] * len(asked), route, step, self._resolver)
+            queries = [replace(query, url=url) for query, url in zip(queries, urls, strict=True)]
+        return [q if q.text == (text := q.text.strip()) else replace(q, text=text) for q in queries]
+
+
+def _filter(
+    queries: Sequence[Query], policies: Sequence[EndpointPolicy], route: Route, replies: Replies
+) -> list[Filtered]:
+    filtered = []
+    for query, policy, own in zip(queries, policies, replies, strict=True):
+        if len(own) == 1 and not route.fuse:
+            blocks, limit = own[0].blocks, own[0].exchange.limit
+        else:
+            blocks = fuse([reply.blocks for reply in own], query.endpoint)
+            limit = query.count or DEFAULT_COUNT
+        filtered.append(filter_reply(blocks, query.endpoint, policy, query.limit or limit))
+    return filtered

@@ -1,0 +1,56 @@
+"""What the filter decided about one reply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gateway.policy.judge import OPAQUE, Verdict
+
+
+class Fate(Enum):
+    DELIVERED = auto()
+    CUT = auto()
+    """It passed, but enough rows came before it."""
+    REFUSED = auto()
+    UNRESOLVED = auto()
+
+
+class Candidate(NamedTuple):
+    """A row of the main list."""
+
+    link: str | None
+    title: str | None
+    verdict: Verdict
+    fate: Fate
+
+
+@dataclass(slots=True)
+class Decisions:
+    rows: list[tuple[object, object, Verdict]] = field(default_factory=list)
+    """Each row's link, title and verdict. Keeping whole rows would keep the whole reply."""
+    delivered: int = 0
+    filtered: int = 0
+    unresolved: int = 0
+    refusals: dict[Verdict, None] = field(default_factory=dict)
+    """From any block, each once, in order."""
+
+    @classmethod
+    def on_url(cls, url: str, verdict: Verdict) -> "Decisions":
+        """For a URL that the caller named."""
+        refusals = {} if verdict.allowed else {verdict: None}
+        return cls([(url, None, verdict)], delivered=int(verdict.allowed), refusals=refusals)
+
+    def candidates(self) -> Iterator[Candidate]:
+        passed = 0
+        for link, title, verdict in self.rows:
+            passed += verdict.allowed
+            if verdict.allowed:
+                fate = Fate.DELIVERED if passed <= self.delivered else Fate.CUT
+            else:
+                fate = Fate.UNRESOLVED if verdict is OPAQUE else Fate.REFUSED
+            yield Candidate(_text(link), _text(title), verdict, fate)
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None

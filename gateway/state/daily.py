@@ -1,0 +1,122 @@
+"""Keeping daily counts in the ledger, from a thread, so that a slow disk holds up no one else."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from gateway.errors import GatewayError
+from gateway.state.ledger import Ledger
+from gateway.state.quota import Tally
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+WAIT_SECONDS = 2
+_MAX_LEASE = 1000
+
+
+class DailyCounts:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._ledger: Ledger | None = None
+        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._leases: dict[str, asyncio.Task[bool | None]] = {}
+
+    async def use(self, work: Callable[[Ledger], T]) -> T:
+        """Raises sqlite3.Error or OSError."""
+        return await asyncio.wrap_future(self._thread.submit(lambda: work(self._opened())))
+
+    async def lease(self, tally: Tally, count: int, limit: int) -> bool:
+        """Have `count` requests in the tally's spare. False if the limit leaves no room."""
+        try:
+            async with asyncio.timeout(WAIT_SECONDS):
+                while not tally.loaded or tally.spare < count:
+                    own = tally.client not in self._leases
+                    if own:
+                        work = self._lease(tally, max(count - tally.spare, 0), limit)
+                        self._leases[tally.client] = asyncio.create_task(work)
+                    # Shielded, so that what is reserved late is still there for the next request.
+                    if (granted := await asyncio.shield(self._leases[tally.client])) is None:
+                        raise _unavailable()
+                    if (own and not granted) or (count and tally.used + count > limit):
+                        return False
+        except TimeoutError:
+            raise _unavailable() from None
+        return True
+
+    def follow(self, tally: Tally, limit: int) -> None:
+        """Write down a count from Redis, so that a restart during an outage knows it."""
+        tally.spare = lookahead(limit - tally.used)
+        client, day, total = tally.client, tally.day, tally.used + tally.spare
+        self._thread.submit(lambda: self._opened().raise_to(client, day, total))
+
+    async def of_day(self, day: int) -> dict[str, int]:
+        with suppress(sqlite3.Error, TimeoutError):
+            if self._ledger:
+                return await asyncio.wait_for(
+                    self.use(lambda ledger: ledger.day(day)), WAIT_SECONDS
+                )
+        return {}
+
+    async def close(self, tallies: list[Tally]) -> None:
+        await asyncio.gather(*self._leases.values())
+        if self._ledger:
+            await self.use(partial(_settle, tallies))
+        self._thread.shutdown(wait=False)
+
+    def _opened(self) -> Ledger:
+        """On first use, so that a gateway with no daily limit needs no writable disk."""
+        self._ledger = self._ledger or Ledger(self._folder)
+        return self._ledger
+
+    async def _lease(self, tally: Tally, needed: int, limit: int) -> bool | None:
+        """Reserve a little ahead, to spare most requests a write. None if the disk failed."""
+        try:
+            work = partial(
+                _reserve, tally.client, tally.day, tally.used + tally.spare, needed, limit
+            )
+            granted, total = await self.use(work)
+        except (sqlite3.Error, OSError) as error:
+            log.error("daily counts cannot be stored (%s); check server.state_dir", error)
+            return None
+        finally:
+            del self._leases[tally.client]
+        tally.spare += granted
+        tally.used, tally.loaded = total - tally.spare, True
+        return granted >= needed
+
+
+def lookahead(remaining: int) -> int:
+    return max(min(remaining // 100, _MAX_LEASE), 0)
+
+
+def _reserve(
+    client: str, day: int, known: int, needed: int, limit: int, ledger: Ledger
+) -> tuple[int, int]:
+    """How many were reserved, and the new total."""
+    if known:
+        ledger.raise_to(client, day, known)
+    stored = ledger.reserved(client, day)
+    for size in (needed + lookahead(limit - stored - needed), needed) if needed else ():
+        if (total := ledger.reserve(client, day, size, limit)) is not None:
+            return size, total
+    return 0, stored
+
+
+def _settle(tallies: list[Tally], ledger: Ledger) -> None:
+    with suppress(sqlite3.Error):
+        for tally in tallies:
+            if tally.spare:
+                ledger.release(tally.client, tally.day, tally.spare)
+    ledger.close()
+
+
+def _unavailable() -> GatewayError:
+    message = "the gateway cannot store this key's daily count, so it refuses to serve it"
+    return GatewayError(503, "limits_unavailable", message, retry_after="5")

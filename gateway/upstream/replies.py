@@ -1,0 +1,97 @@
+"""From an upstream's bytes to its replies, within the limits on size and memory."""
+
+from typing import Any, NamedTuple
+
+import httpx
+import orjson
+
+from gateway.bounds import documents
+from gateway.bounds.budget import Memory
+from gateway.bounds.turns import pause
+from gateway.endpoints import Json
+from gateway.providers.base import Exchange, Problem, WrongShape
+from gateway.upstream import failures
+from gateway.upstream.model import Upstream
+
+MAX_REPLY_BYTES = 10_000_000
+_STREAM_BYTES = 512 * 1024
+"""What the transport's buffers grow to during a long reply."""
+# A shorter key is a placeholder, and scrubbing it would mangle ordinary words.
+_MIN_SCRUBBED_KEY = 12
+
+
+class Received(NamedTuple):
+    """An upstream's successful answer to one exchange."""
+
+    body: bytes
+    replies: list[Json]
+
+
+async def download(response: httpx.Response, memory: Memory) -> bytes:
+    stream = response.stream
+    if isinstance(stream, httpx.ByteStream):
+        return b"".join(stream)
+    assert isinstance(stream, httpx.AsyncByteStream)
+    length = response.headers.get("content-length", "")
+    # Room for all that is declared is taken first, so that a few finish and the rest never start.
+    declared = min(float(length), MAX_REPLY_BYTES) if length.isdecimal() else 0
+    pieces, size, held = [], 0, 0
+    try:
+        async for piece in stream:
+            if (size := size + len(piece)) > MAX_REPLY_BYTES:
+                raise httpx.DecodingError(f"the reply is over {MAX_REPLY_BYTES // 1_000_000} MB")
+            memory.take(more := _STREAM_BYTES + 3 * int(max(size, declared)) - held)
+            held += more
+            pieces.append(piece)
+        return b"".join(pieces)
+    finally:
+        try:
+            await stream.aclose()
+        finally:
+            memory.give_back(held)
+
+
+def parse(body: bytes, memory: Memory) -> Any:
+    """Raises WrongShape or JSONDecodeError. The memory stays taken until the request ends."""
+    try:
+        memory.take(documents.weigh(body, documents.REPLY))
+    except documents.TooComplex as error:
+        raise WrongShape(str(error)) from None
+    pause()
+    data = orjson.loads(body)
+    pause()
+    return data
+
+
+def interpret(
+    upstream: Upstream,
+    exchange: Exchange,
+    response: httpx.Response,
+    body: bytes,
+    key: str | None,
+    memory: Memory,
+) -> Received:
+    """Raises UpstreamError, whatever way the upstream has of failing."""
+    if key and len(key) >= _MIN_SCRUBBED_KEY:
+        body = body.replace(key.encode(), b"[key]")
+        # The one header that reaches the caller verbatim.
+        if response.status_code >= 300 and key in response.headers.get("retry-after", ""):
+            del response.headers["retry-after"]
+    try:
+        data = _json(body, response.status_code, memory)
+        if diagnosis := upstream.provider.diagnose(response.status_code, data):
+            if diagnosis.problem is not Problem.NO_HITS:
+                raise failures.from_reply(upstream, response, data, diagnosis, key)
+            body, data = b"{}", {}
+        return Received(body, exchange.read(data))
+    except WrongShape as error:
+        raise failures.bad_reply(upstream, f"the reply {error}") from None
+
+
+def _json(body: bytes, status: int, memory: Memory) -> Any:
+    try:
+        return parse(body, memory)
+    except orjson.JSONDecodeError:
+        if 200 <= status < 300:
+            raise WrongShape("is not JSON") from None
+        return None
