@@ -122,7 +122,7 @@ class UpstreamTable(Table):
     max_retries: Annotated[int, Field(ge=0, le=3)] = 0
     retry_budget_seconds: Seconds = 30
     timeout_seconds: Seconds | None = None
-    resolve_budget_seconds: Seconds = 5
+    resolve_budget_seconds: Seconds | None = None
     bench_seconds: Seconds = 30
     max_concurrency: Count | None = None
     requests_per_second: Annotated[float, Field(gt=0)] | None = None

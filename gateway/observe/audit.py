@@ -31,6 +31,8 @@ def audit_entry(record: Record) -> dict[str, Any]:
         "duration_ms": int(record.seconds * 1e5) / 100,
         "upstream_ms": int(totals.upstream_seconds * 1e5) / 100,
     }
+    if totals.by_breadcrumb:
+        entry["by_breadcrumb"] = totals.by_breadcrumb
     if totals.would_refuse:
         entry["would_refuse"] = _refusals(totals.would_refuse)
     if record.query is not None:

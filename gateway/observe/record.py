@@ -8,7 +8,6 @@ from gateway.model.step import Step
 from gateway.policy.judge import Verdict
 
 MAX_REFUSALS = 200
-MAX_QUERY = 2000
 
 Refusal = tuple[str | None, str]
 """A host, where there is one, and the reason."""
@@ -24,6 +23,7 @@ class Totals(NamedTuple):
     delivered: int = 0
     filtered: int = 0
     unresolved: int = 0
+    by_breadcrumb: int = 0
     refused: Sequence[Refusal] = ()
     would_refuse: Sequence[Refusal] = ()
 
@@ -57,11 +57,11 @@ def cache_of(steps: Sequence[Step]) -> str | None:
 
 
 def query_of(steps: Sequence[Step]) -> str | None:
-    return "\n".join(text for step in steps for text in step.asked)[:MAX_QUERY] if steps else None
+    return "\n".join(text for step in steps for text in step.asked) if steps else None
 
 
 def totals_of(steps: Sequence[Step]) -> Totals:
-    attempts = delivered = filtered = unresolved = 0
+    attempts = delivered = filtered = unresolved = by_breadcrumb = 0
     seconds: float = 0
     credits: float = 0
     saved: float = 0
@@ -78,11 +78,12 @@ def totals_of(steps: Sequence[Step]) -> Totals:
             delivered += decisions.delivered
             filtered += decisions.filtered
             unresolved += decisions.unresolved
+            by_breadcrumb += decisions.by_breadcrumb
             _note(refused, decisions.refusals)
         _note(would_refuse, step.would_refuse)
     return Totals(
         *(upstream_of(steps), cache_of(steps), attempts, seconds, credits, saved),
-        *(delivered, filtered, unresolved, list(refused), list(would_refuse)),
+        *(delivered, filtered, unresolved, by_breadcrumb, list(refused), list(would_refuse)),
     )
 
 

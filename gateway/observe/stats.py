@@ -10,6 +10,7 @@ LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.
 SLOT_SECONDS = 10
 SLOTS = 360
 _RECENT = 50
+_SHOWN_QUERY = 2000
 _TRACKED_HOSTS = 2000
 
 
@@ -41,7 +42,7 @@ class Stats:
         self.requests: defaultdict[tuple[str, int], int] = defaultdict(int)
         self.latencies: defaultdict[str, Latencies] = defaultdict(Latencies)
         self.cache = {"hit": 0, "miss": 0}
-        self.delivered = self.filtered = self.unresolved = 0
+        self.delivered = self.filtered = self.unresolved = self.by_breadcrumb = 0
         self.credits = self.credits_saved = 0.0
         self.refused_hosts: Counter[str] = Counter()
         self.slots: deque[Slot] = deque(maxlen=SLOTS)
@@ -55,8 +56,11 @@ class Stats:
         self.delivered += totals.delivered
         self.filtered += totals.filtered
         self.unresolved += totals.unresolved
+        self.by_breadcrumb += totals.by_breadcrumb
         self.credits += totals.credits
         self.credits_saved += totals.credits_saved
+        if record.query and len(record.query) > _SHOWN_QUERY:
+            record = record._replace(query=f"{record.query[:_SHOWN_QUERY]}… (see the audit log)")
         self.recent.append(record)
 
         bucket = bisect_left(LATENCY_BOUNDS, record.seconds)

@@ -44,7 +44,7 @@ class Reader:
         judge, size = partial(_filter, urls, policies, step), size_of(replies)
         filtered = await in_turns(partial(judge, replies), size)
         if opaque := [link for each in filtered for link in each.opaque]:
-            replies = await self._resolver.clear(replies, opaque, step)
+            replies = await self._resolver.clear(replies, opaque, step, policy)
             filtered = await in_turns(partial(judge, replies), size)
         step.decisions = [each.decisions for each in filtered]
 

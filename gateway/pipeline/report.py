@@ -14,7 +14,7 @@ def report(
     """`filtered` is what is being delivered, filtered again as if `reported` were enforced."""
     for each in filtered:
         step.would_refuse |= each.decisions.refusals
-    for verdict in map(reported.pages.link, urls):
+    for verdict in map(reported.pages.to_fetch, urls):
         if not verdict.allowed:
             step.would_refuse[verdict] = None
     if not reported.permitted:

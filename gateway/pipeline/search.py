@@ -46,7 +46,7 @@ class Searcher:
         filtered = await in_turns(partial(judge, replies), size)
         # A reply with no main list is the answer of /resolve itself.
         if endpoint.rows and (opaque := [link for each in filtered for link in each.opaque]):
-            replies = await self._resolver.clear(replies, opaque, step)
+            replies = await self._resolver.clear(replies, opaque, step, policy)
             filtered = await in_turns(partial(judge, replies), size)
         step.decisions = [each.decisions for each in filtered]
 

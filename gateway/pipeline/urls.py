@@ -6,11 +6,13 @@ from functools import partial
 from gateway.bounds.turns import in_turns
 from gateway.errors import GatewayError, denied
 from gateway.model.step import Step
+from gateway.policy.addresses import points_inward
 from gateway.policy.decisions import Decisions
-from gateway.policy.judge import OPAQUE, Verdict
+from gateway.policy.hosts import host_of
+from gateway.policy.judge import INWARD, OPAQUE, Verdict
 from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Route
-from gateway.upstream.resolver import Resolver
+from gateway.upstream.resolver import Resolver, Wait
 
 
 async def allowed_urls(
@@ -24,7 +26,7 @@ async def allowed_urls(
     verdicts = await in_turns(partial(_judge, urls, policies), sum(map(len, urls)))
     opaque = [url for url, verdict in verdicts if verdict is OPAQUE]
     if opaque and route.upstreams:
-        real = await resolver.resolve(route.upstreams[0], opaque, step)
+        real = await resolver.resolve(route.upstreams[0], opaque, step, Wait.LONG)
         urls = [real.get(url, url) for url in urls]
         verdicts = await in_turns(partial(_judge, urls, policies), sum(map(len, urls)))
     for url, verdict in verdicts:
@@ -35,6 +37,8 @@ async def allowed_urls(
 
 def refuse_url(url: str, verdict: Verdict, step: Step) -> GatewayError:
     step.decisions.append(Decisions.on_url(url, verdict))
+    if verdict.reason == INWARD:
+        return GatewayError(403, "address_denied", "url is not on the public internet")
     # The rule is for the audit log. A caller learns only what it can do something about.
     if verdict.host:
         return denied("url is not a source that the policy allows")
@@ -42,4 +46,12 @@ def refuse_url(url: str, verdict: Verdict, step: Step) -> GatewayError:
 
 
 def _judge(urls: Sequence[str], policies: Sequence[EndpointPolicy]) -> list[tuple[str, Verdict]]:
-    return [(url, policy.pages.link(url)) for url, policy in zip(urls, policies, strict=True)]
+    return [(url, _verdict(url, policy)) for url, policy in zip(urls, policies, strict=True)]
+
+
+def _verdict(url: str, policy: EndpointPolicy) -> Verdict:
+    verdict = policy.pages.to_fetch(url)
+    # A scraper may supply a missing scheme.
+    if verdict.allowed and points_inward(url if "://" in url else f"http://{url.strip()}"):
+        return Verdict(False, INWARD, host_of(url))
+    return verdict

@@ -32,6 +32,8 @@ class Decisions:
     delivered: int = 0
     filtered: int = 0
     unresolved: int = 0
+    by_breadcrumb: int = 0
+    """Of those delivered."""
     refusals: dict[Verdict, None] = field(default_factory=dict)
     """From any block, each once, in order."""
 

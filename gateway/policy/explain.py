@@ -27,4 +27,6 @@ def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
 
 
 def _verdict(applied: EndpointPolicy, endpoint: Endpoint, link: str) -> Verdict:
-    return applied.pages.link(link) if applied.permitted else closed(endpoint)
+    if not applied.permitted:
+        return closed(endpoint)
+    return applied.pages.to_fetch(link) if endpoint.fetches_url else applied.pages.link(link)

@@ -39,6 +39,7 @@ _MEDIA_NAME = re.compile(
 )
 _LINK_NAME = re.compile(r"(?:\A|[_:-])(?:link|url|href)(s?)\Z|[a-z](?:Link|Url|URL)(s?)\Z")
 _URL = re.compile(r"\s*+(?:(?:[a-z][a-z0-9+.-]{0,30}:)?//|https?:)[^ \n]++\s*", re.IGNORECASE)
+_NOT_IN_NAME = re.compile(r"[\W_]+")
 _TITLE_BREAK = re.compile(r" [-|·–—] ")
 
 
@@ -115,3 +116,12 @@ def labelled_hosts(item: Json) -> Iterator[str]:
     # A title may be about any site. Only a part that is a host and nothing else names its own.
     if isinstance(title := item.get("title"), str) and "." in title:
         yield from filter(None, map(breadcrumb_host, _TITLE_BREAK.split(title)))
+
+
+def labelled_names(item: Json) -> Iterator[str]:
+    """The sites that an item's labels name without a suffix: `bestbuy` for `Best Buy - Outlet`."""
+    for field in ("source", "descriptionSource"):
+        if isinstance(label := item.get(field), str):
+            for part in _TITLE_BREAK.split(label):
+                if "." not in part and (name := _NOT_IN_NAME.sub("", part.casefold())):
+                    yield name

@@ -1,5 +1,6 @@
 """The reply filter: one walk over every block, known or not. Its input is never changed."""
 
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gateway.bounds.turns import pause
@@ -7,10 +8,12 @@ from gateway.endpoints import IMAGES, Endpoint, Json
 from gateway.policy import fields
 from gateway.policy.decisions import Decisions
 from gateway.policy.fields import CONTAINERS, Role
+from gateway.policy.google import is_google
 from gateway.policy.hosts import breadcrumb_host, host_of
+from gateway.policy.invisible import visible
 from gateway.policy.judge import LONG_LABEL, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
 from gateway.policy.policy import EndpointPolicy
-from gateway.policy.wrappers import is_google, unwrap
+from gateway.policy.wrappers import shows_other_sites, unwrap
 
 MAX_DEPTH = 32
 """Anything nested deeper is dropped unread."""
@@ -23,7 +26,7 @@ class Filtered(NamedTuple):
     reply: Json
     decisions: Decisions
     opaque: list[str]
-    """Links that could be judged once they are resolved."""
+    """Links that are worth resolving, in order."""
 
 
 def filter_reply(
@@ -31,12 +34,16 @@ def filter_reply(
 ) -> Filtered:
     """What may be delivered of a search's reply, with its main list then cut to `limit` rows."""
     walk = _Walk(policy, Decisions())
-    return Filtered(walk.blocks(reply, endpoint, limit), walk.decisions, walk.opaque)
+    blocks = walk.blocks(visible(reply) if policy.restricted else reply, endpoint, limit)
+    # Where breadcrumbs decide, a page whose rows are all settled waits for nothing.
+    settled = policy.trust_displayed_link and not walk.decisions.unresolved
+    return Filtered(blocks, walk.decisions, [] if settled else walk.opaque)
 
 
 def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
     """What may be delivered of a page. Its URL has passed, and is the source of its text."""
     walk = _Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
+    reply = visible(reply) if policy.restricted else reply
     return Filtered(walk.members(reply, True, 0, all_links=True), walk.decisions, walk.opaque)
 
 
@@ -64,6 +71,7 @@ class _Walk:
         self.block = ""
         self.main: str | None = None
         self.refused_links = 0
+        self.trusted = False
         self.first_pass: Verdict | None = None
         self.last_refusal = NO_SOURCE
         self.linked: dict[int, tuple[Json, Any]] = {}
@@ -116,6 +124,9 @@ class _Walk:
         decisions.filtered = len(rows) - len(kept) - decisions.unresolved
         kept = kept[:limit][: self.policy.max_results]
         decisions.delivered = len(kept)
+        if self.trusted:
+            passed = (verdict for _, _, verdict in decisions.rows if verdict.allowed)
+            decisions.by_breadcrumb = sum(v.by_breadcrumb for v in islice(passed, len(kept)))
         return kept
 
     def knowledge_graph(self, graph: Json) -> Any:
@@ -184,7 +195,9 @@ class _Walk:
             return None
         if fields.has_long_label(item):
             return LONG_LABEL
-        return next(filter(None, map(self.policy.pages.denial, fields.labelled_hosts(item))), None)
+        by_host = map(self.policy.pages.denial, fields.labelled_hosts(item))
+        by_name = map(self.policy.pages.denial_of_name, fields.labelled_names(item))
+        return next(filter(None, chain(by_host, by_name)), None)
 
     def members(self, item: Json, sourced: bool, depth: int, all_links: bool = False) -> Json:
         kept = item
@@ -251,10 +264,14 @@ class _Walk:
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))
         verdict = self.policy.pages.host(host) if host else None
-        if verdict and not verdict.allowed:
-            return verdict
+        if host and verdict:
+            if not verdict.allowed:
+                return verdict
+            if self.policy.trust_displayed_link and not shows_other_sites(host):
+                self.trusted = True
+                return verdict._replace(by_breadcrumb=True)
         self.opaque.append(link)
-        return verdict if verdict and self.policy.trust_displayed_link else OPAQUE
+        return OPAQUE
 
     def shows(self, media: object) -> bool:
         verdict = self.policy.media.link(media)

@@ -1,10 +1,8 @@
 """The one place where hosts are read and normalised: from rules, links and labels."""
 
-import ipaddress
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 
 import ada_url
@@ -16,11 +14,11 @@ _REST = r"(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
 _UNAMBIGUOUS_LINK = re.compile(rf"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+){_REST}")
 ORDINARY_NAME = r"((?:(?!xn--|-)[a-z0-9-]{1,63}+(?<!-)\.){1,3}[a-z]{2,24})"
 """Nearly every name looks like this, and every parser leaves it as it is."""
-_ORDINARY_LINK = re.compile(rf"https?://{ORDINARY_NAME}{_REST}")
+ORDINARY_LINK = re.compile(rf"https?://{ORDINARY_NAME}{_REST}")
 _HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)*|\[[0-9a-f:]+\]")
 _LABEL = re.compile(r"[a-z0-9-]+")
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*")
-_PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa", ".localdomain")
+_PUBLIC_SUFFIX = re.compile(r"(?:\.(?:com?|org|net|ac|gov|edu|ne|or)(?=\.\w\w\Z))?\.[^.]+\Z")
 _MAX_NAME = 253
 MAX_LINK = 32_768
 
@@ -98,7 +96,7 @@ def host_of(link: object) -> str | None:
     """The host of a well-formed http(s) link, as a browser reads it."""
     if not isinstance(link, str) or len(link) > MAX_LINK:
         return None
-    if ordinary := _ORDINARY_LINK.fullmatch(link):
+    if ordinary := ORDINARY_LINK.fullmatch(link):
         return ordinary[1]
     match = _UNAMBIGUOUS_LINK.fullmatch(link)
     return host_of_authority(match[1]) if match else None
@@ -138,27 +136,13 @@ def suffixes(host: str) -> Iterator[str]:
         host = host.partition(".")[2]
 
 
+def without_suffix(domain: str) -> str:
+    """`shop.example` of `shop.example.com` or `shop.example.co.uk`."""
+    return _PUBLIC_SUFFIX.sub("", domain)
+
+
 def within(host: str, domain: str) -> bool:
     return host == domain or host.endswith(f".{domain}")
-
-
-def points_inward(link: str) -> bool:
-    """Whether fetching this, however it is spelt, could reach the agent's own network."""
-    if ordinary := _ORDINARY_LINK.fullmatch(link):
-        return ordinary[1].endswith(_PRIVATE_SUFFIXES)
-    try:
-        url = ada_url.URL(link, base="https://relative.invalid/")
-    except ValueError:
-        return False
-    host = url.hostname.rstrip(".")
-    if url.protocol not in ("http:", "https:"):
-        return url.protocol != "data:"
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host.strip("[]"))
-        disguised = not re.match(rf"https?://{re.escape(host)}(?:[:/?#]|\Z)", link, re.IGNORECASE)
-        mapped = getattr(address, "ipv4_mapped", None)
-        return disguised or bool(mapped) or address.is_multicast or not address.is_global
-    return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
 
 
 _NAME = r"(?:[\w-]{1,63}\.){1,20}(?:[^\W\d_]{2,63}|xn--[\w-]{1,59})"

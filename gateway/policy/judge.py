@@ -6,9 +6,11 @@ from typing import NamedTuple, Self
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import Endpoint
-from gateway.policy.hosts import MAX_LINK, host_of, points_inward
+from gateway.policy.addresses import points_inward
+from gateway.policy.google import Wrapper
+from gateway.policy.hosts import MAX_LINK, host_of
 from gateway.policy.rules import Rule, RuleSet, path_readings
-from gateway.policy.wrappers import Wrapper, may_wrap, unwrap
+from gateway.policy.wrappers import embedded_links, may_wrap, unwrap
 
 MAX_WRAPPING = 3
 _REMEMBERED_HOSTS = 10_000
@@ -20,14 +22,18 @@ class Verdict(NamedTuple):
     reason: str
     host: str | None = None
     rule: Rule | None = None
+    by_breadcrumb: bool = False
+    """The link is opaque, and the host is the one that its row displays."""
 
 
 UNRESTRICTED = Verdict(True, "no restrictions")
 MALFORMED = Verdict(False, "malformed link")
 OPAQUE = Verdict(False, "opaque link")
 NO_SOURCE = Verdict(False, "no source to check against the allow set")
+INWARD = "private or disguised address"
 UNSOURCED = Verdict(True, "no source, and no allow set")
 LONG_LABEL = Verdict(False, "label too long to check")
+_NO_TARGET = "stands for a page that it does not name"
 _INLINE_IMAGE = Verdict(True, "inline image")
 
 
@@ -68,10 +74,20 @@ class Judge:
 
     def host(self, host: str) -> Verdict | None:
         """The verdict on every page of a host, or None if it depends on the page."""
-        for rules in self._with_paths:
-            if rules.reads_path(host):
-                return None
-        return self.decide(host)
+        return None if self._with_paths and self._reads_path(host) else self.decide(host)
+
+    def to_fetch(self, link: str) -> Verdict:
+        """On a URL that is to be read. Any host may be a proxy, so every URL inside it counts."""
+        verdict = self.link(link)
+        if verdict.allowed and self._deny and (inside := embedded_links(link)):
+            denials = (each for each in map(Judge(self._deny).link, inside) if each.rule)
+            return next(denials, verdict)
+        return verdict
+
+    def denial_of_name(self, name: str) -> Verdict | None:
+        """On a label such as `Best Buy`, which names a site without its suffix."""
+        domains = (domain for rules in self._deny for domain in rules.domains_named(name))
+        return next(filter(None, map(self.denial, domains)), None)
 
     def decide(self, host: str, paths: tuple[str, ...] = ()) -> Verdict:
         # Deny goes first, so that a broad allow cannot reopen a blocked subdomain.
@@ -90,6 +106,9 @@ class Judge:
             if rule := rules.match(host, paths, refusing=True):
                 return Verdict(False, f"denied by {rule}", host, rule)
         return None
+
+    def _reads_path(self, host: str) -> bool:
+        return any(rules.reads_path(host) for rules in self._with_paths)
 
     def _site(self, origin: str) -> Verdict | None:
         """The verdict on every link that starts like this, if there is one. It is remembered."""
@@ -112,19 +131,20 @@ class Judge:
         if type(link) is not str or (host := host_of(link)) is None:
             return MALFORMED
         if may_wrap(host) and (wrapper := unwrap(link, host)):
-            return self._wrapped(wrapper, host, depth)
+            return self._wrapped(wrapper, link, host, depth)
         return self.host(host) or self.decide(host, path_readings(link))
 
-    def _wrapped(self, wrapper: Wrapper, host: str, depth: int) -> Verdict:
+    def _wrapped(self, wrapper: Wrapper, link: str, host: str, depth: int) -> Verdict:
         if depth == MAX_WRAPPING:
             return Verdict(False, f"wrapped more than {MAX_WRAPPING} deep", host)
         verdicts = [self.link(target, depth + 1) for target in wrapper.targets]
         if wrapper.opaque:
             verdicts.append(OPAQUE)
-        if own := self.denial(host) if wrapper.transparent else self.decide(host):
+        paths = path_readings(link) if self._reads_path(host) else ()
+        if own := self.denial(host, paths) if wrapper.transparent else self.decide(host, paths):
             verdicts.append(own)
         refusals = (verdict for verdict in verdicts if not verdict.allowed)
-        return next(refusals, verdicts[0] if wrapper.targets else MALFORMED)
+        return next(refusals, verdicts[0] if wrapper.targets else Verdict(False, _NO_TARGET, host))
 
 
 class MediaJudge(Judge):
@@ -140,5 +160,5 @@ class MediaJudge(Judge):
             if len(link) > MAX_LINK:
                 return MALFORMED
             if points_inward(link):
-                return Verdict(False, "private or disguised address", host_of(link))
+                return Verdict(False, INWARD, host_of(link))
         return super()._page(link, depth)

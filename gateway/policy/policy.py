@@ -39,6 +39,8 @@ class Layer:
         """The allow set spelt out, unless there is none or it is too wide."""
         if not 0 < sum(map(len, self.allow)) <= MAX_STEERED:
             return None
+        if any(rules.any_suffix for rules in self.allow):
+            return None
         listed = (host for rules in self.allow for host in rules.hosts())
         return tuple(dict.fromkeys((*self.include_domains, *listed)))
 
@@ -56,6 +58,11 @@ class EndpointPolicy:
     steering: Steering
     max_results: int | None
     trust_displayed_link: bool
+
+    @property
+    def needs_real_links(self) -> bool:
+        """Whether most rows hang on resolving opaque links, which is then worth a longer wait."""
+        return self.needs_source or not self.trust_displayed_link
 
     def narrowed(self, narrowing: Narrowing | None) -> "EndpointPolicy":
         """With a caller's own sources as one more layer, which can only refuse more."""
@@ -144,10 +151,13 @@ def _common(sets: Sequence[Sequence[str]]) -> tuple[str, ...]:
 
 
 def _trusts_breadcrumbs(chain: Sequence[Layer], governing: Sequence[Layer]) -> bool:
-    """Trust is inherited, but a child cannot grant it over a parent's rules."""
-    trusts = False
+    """Unless it is set, deny rules trust them and an allow set does not.
+
+    The setting is inherited, but a child cannot grant trust over a parent's rules.
+    """
+    setting = None
     for layer in chain:
-        trusts = trusts if layer.trust_displayed_link is None else layer.trust_displayed_link
-        if layer in governing and not trusts:
+        setting = setting if layer.trust_displayed_link is None else layer.trust_displayed_link
+        if layer in governing and (setting is False or (setting is None and layer.allow)):
             return False
-    return trusts
+    return setting is not False

@@ -11,9 +11,10 @@ from urllib.parse import unquote
 import ada_url
 
 from gateway.bounds.turns import pause
-from gateway.policy.hosts import suffixes
+from gateway.policy.hosts import suffixes, without_suffix
 from gateway.policy.table import DomainTable
 
+_MAX_NAMED = 50_000
 HOME_PAGE = "/"
 """As a pattern's path: that page alone."""
 MAX_PATH = 8192
@@ -40,6 +41,10 @@ class Pattern:
     """Lower-case and unescaped; `*` stands for any text."""
     open_ended: bool = False
     """The format says that `/ab` also covers `/abc`."""
+
+    @property
+    def is_whole_domain(self) -> bool:
+        return self.subdomains and not self.path and not self.domain.endswith(".*")
 
     def covers(self, path: str, *, loosely: bool) -> bool:
         if self.path == HOME_PAGE:
@@ -81,20 +86,40 @@ class RuleSet:
     domains: DomainTable = field(default_factory=DomainTable)
     patterns: dict[str, list[Pattern]] = field(default_factory=dict)
     exceptions: "RuleSet | None" = None
+    any_suffix: bool = False
+    """Some pattern's domain ends in `.*`."""
 
     def __len__(self) -> int:
         return len(self.domains) + sum(map(len, self.patterns.values()))
 
     def add(self, pattern: Pattern) -> None:
-        if pattern.subdomains and not pattern.path:
+        if pattern.is_whole_domain:
             self.domains.add(pattern.domain, pattern.line)
         else:
             self.patterns.setdefault(pattern.domain, []).append(pattern)
+            self.any_suffix |= pattern.domain.endswith(".*")
 
     def hosts(self) -> list[str]:
         """Every domain that a rule names, in file order."""
-        narrow = ((patterns[0].line, domain) for domain, patterns in self.patterns.items())
+        narrow = ((own[0].line, name) for name, own in self.patterns.items() if name[-1] != "*")
         return list(dict.fromkeys(domain for _, domain in sorted([*self.domains, *narrow])))
+
+    def domains_named(self, name: str) -> Iterator[str]:
+        """The listed domains that are this one label and a suffix. A long list gives only .com."""
+        if len(self.domains) <= _MAX_NAMED:
+            yield from self._by_name.get(name, ())
+        elif f"{name}.com" in self.domains:
+            yield f"{name}.com"
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        named: dict[str, list[str]] = {}
+        for _, domain in self.domains:
+            pause()
+            name = without_suffix(domain).removeprefix("www.")
+            if "." in domain and "." not in name:
+                named.setdefault(name.replace("-", ""), []).append(domain)
+        return named
 
     def reads_path(self, host: str) -> bool:
         """Whether the answer for this host can differ from page to page."""
@@ -132,7 +157,8 @@ class RuleSet:
         return None
 
     def _patterns_for(self, host: str) -> Iterator[Pattern]:
-        for domain in suffixes(host):
-            for pattern in self.patterns.get(domain, ()):
-                if pattern.subdomains or domain == host:
-                    yield pattern
+        for name in (host, f"{without_suffix(host)}.*") if self.any_suffix else (host,):
+            for domain in suffixes(name):
+                for pattern in self.patterns.get(domain, ()):
+                    if pattern.subdomains or domain == name:
+                        yield pattern

@@ -1,118 +1,147 @@
-"""Links on Google's domains that stand for a page somewhere else."""
+"""Links that stand for a page somewhere else: archives, readers, image proxies, click counters."""
 
+import base64
 import re
-from dataclasses import dataclass
-from urllib.parse import parse_qs, unquote
+from contextlib import suppress
+from enum import Enum, auto
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import ada_url
 
-# Listed, not matched by shape: a look-alike that Google does not own must not vouch for a link.
-_GOOGLE_TLDS = """
-    com cat ad ae al am as at az ba be bf bg bi bj bs bt by ca cd cf cg ch ci cl cm cn cv cz de
-    dj dk dm dz ee es fi fm fr ga ge gg gl gm gr gy hn hr ht hu ie im iq is it je jo kg ki kz la
-    li lk lt lu lv md me mg mk ml mn mu mv mw ne nl no nr nu pl pn ps pt ro rs ru rw sc se sh si
-    sk sm sn so sr st td tg tl tm tn to tt vu ws
-    co.ao co.bw co.ck co.cr co.id co.il co.in co.jp co.ke co.kr co.ls co.ma co.mz co.nz co.th
-    co.tz co.ug co.uk co.uz co.ve co.vi co.za co.zm co.zw
-    com.af com.ag com.ar com.au com.bd com.bh com.bn com.bo com.br com.bz com.co com.cu com.cy
-    com.do com.ec com.eg com.et com.fj com.gh com.gi com.gt com.hk com.jm com.kh com.kw com.lb
-    com.ly com.mm com.mt com.mx com.my com.na com.ng com.ni com.np com.om com.pa com.pe com.pg
-    com.ph com.pk com.pr com.py com.qa com.sa com.sb com.sg com.sl com.sv com.tj com.tr com.tw
-    com.ua com.uy com.vc com.vn
-"""
-_GOOGLE = frozenset(_GOOGLE_TLDS.split())
-# Elsewhere (sites.google.com, say) anyone can publish a page at a wrapper's path.
-_REDIRECTORS = frozenset({"", "www.", "images.", "maps.", "news.", "scholar.", "translate."})
-_TRANSLATE = ".translate.goog"
-_AMP_CACHE = ".cdn.ampproject.org"
+from gateway.policy import google
+from gateway.policy.google import Wrapper, parameters, with_scheme
+from gateway.policy.hosts import host_of, suffixes
 
-_TARGET_PARAMETERS = {
-    "/url": ("q", "url"),
-    "/goto": ("q", "url"),
-    "/imgres": ("imgurl", "imgrefurl"),
-    "/translate": ("u",),
-    "/translate_c": ("u",),
+
+class Kind(Enum):
+    MIRROR = auto()
+    """It shows the target's content."""
+    COUNTER = auto()
+    """It only redirects."""
+
+
+class _Form(NamedTuple):
+    kind: Kind
+    path: re.Pattern[str]
+    parameters: list[str]
+
+
+_SITE = r"((?:https?:|[^/?]+\.[^/?]).*)"
+_STAMP = r"(?:[\d*][^/]{0,24}(?<!\.[a-z]{2})(?<!\.[a-z]{3})/)?"
+_ARCHIVE_TODAY = " ".join(f"archive.{tld}" for tld in ("today", "ph", "is", "li", "md", "vn", "fo"))
+# Hosts, with their subdomains; the start of the path; and the parameters that hold the target.
+# A group in the path holds it instead. A link that fits but names no target is refused.
+_TABLE = {
+    Kind.MIRROR: [
+        ("archive.org", rf"/(?:web|save)/{_STAMP}{_SITE}", ""),
+        ("wayback.archive-it.org webarchive.loc.gov", rf"/[\w-]+/{_STAMP}{_SITE}", ""),
+        ("arquivo.pt webarchive.nationalarchives.gov.uk", rf"/[a-z]+/{_STAMP}{_SITE}", ""),
+        (_ARCHIVE_TODAY, rf"/(?:o/\w+/|newest/|oldest/|latest/|[\d.-]+/)?{_SITE}", ""),
+        (_ARCHIVE_TODAY, r"/(?:submit/)?\?|/(?:wip/)?\w{4,6}(?:[/?]|\Z)", "url"),
+        ("webcache.googleusercontent.com", "/search", "q"),
+        ("docs.google.com drive.google.com", r"/(?:viewer|gview|viewerng/viewer)\b.*url=", "url"),
+        ("view.officeapps.live.com", "/op/", "src"),
+        ("12ft.io removepaywall.com", r"/(?:proxy|search)\?", "q url"),
+        ("r.jina.ai 12ft.io removepaywall.com smry.ai freedium.cfd markdown.new", f"/{_SITE}", ""),
+        ("i0.wp.com i1.wp.com i2.wp.com i3.wp.com", f"/{_SITE}", ""),
+        ("wsrv.nl images.weserv.nl", r"/\?", "url"),
+        ("external-content.duckduckgo.com proxy.duckduckgo.com", "/iu", "u"),
+        ("res.cloudinary.com substackcdn.com", r"(?:/[\w-]+)?/image/fetch/.*?(https?:.*)", ""),
+    ],
+    Kind.COUNTER: [
+        ("facebook.com l.messenger.com", r"/(?:l\.php|flx/warn)", "u"),
+        ("l.instagram.com l.threads.net", r"/\?", "u"),
+        ("out.reddit.com safelinks.protection.outlook.com slack-redir.net", r"/.*\?", "url"),
+        ("youtube.com", r"/redirect\b", "q"),
+        ("linkedin.com", "/(?:redir/|safety/go)", "url"),
+        ("steamcommunity.com", "/linkfilter", "url u"),
+        ("vk.com", r"/away\.php", "to"),
+        ("t.umblr.com", "/redirect", "z"),
+        ("href.li", rf"/\?{_SITE}", ""),
+        ("r.search.yahoo.com", r"(?:.*/RU=([^/]+))?", ""),
+        ("duckduckgo.com", r"/(?:l/|y\.js)", "uddg"),
+        ("bing.com", "/(?:ck/|aclick|news/apiclick)", "url u"),
+    ],
 }
-_AMP_VIEWER = re.compile(r"/amp/(?:s/)?(.*)", re.DOTALL)
-_AMP_CACHE_PATH = re.compile(r"/(?:[a-z]+\d*/)+(.+)", re.DOTALL)
-_ABSOLUTE = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+_FORMS: dict[str, list[_Form]] = {}
+for _kind, _rows in _TABLE.items():
+    for _hosts, _path, _names in _rows:
+        for _host in _hosts.split():
+            _form = _Form(_kind, re.compile(_path, re.IGNORECASE | re.DOTALL), _names.split())
+            _FORMS.setdefault(_host, []).append(_form)
+_ENDINGS = tuple(_FORMS)
 
-
-@dataclass(frozen=True, slots=True)
-class Wrapper:
-    targets: tuple[str, ...]
-    opaque: bool = False
-    """It also names a target that only Google can read."""
-    transparent: bool = True
-    """Its own host shows nothing but the targets."""
-
-
-def is_google(host: str) -> bool:
-    subdomain, found, tld = host.rpartition("google.")
-    return bool(found) and tld in _GOOGLE and subdomain[-1:] in ("", ".")
+_CACHE_KEY = re.compile(r"cache:(?:[\w-]{8,16}:)?(\S+).*", re.DOTALL)
+_EMBEDDED = re.compile(r"(?=(?:https?:[/\\]*|[=/]//)([^\s\"'<>]+))", re.IGNORECASE)
+_MAX_ESCAPING = 3
 
 
 def may_wrap(host: str) -> bool:
-    if "goog" not in host and "ampproject" not in host:
-        return False
-    return is_google(host) or f".{host}".endswith((_TRANSLATE, _AMP_CACHE))
+    return host.endswith(_ENDINGS) or google.may_wrap(host)
+
+
+def shows_other_sites(host: str) -> bool:
+    return any(form.kind is Kind.MIRROR for form in _forms(host)) or google.is_mirror(host)
 
 
 def unwrap(link: str, host: str) -> Wrapper | None:
     """What a link on a host that `may_wrap` stands for; None for an ordinary page there."""
     url = ada_url.URL(link)
-    if host.endswith(_TRANSLATE):
-        return Wrapper((_translated(host.removesuffix(_TRANSLATE), url),))
-    if not is_google(host):
-        return Wrapper(_amp_cached(host.removesuffix(_AMP_CACHE[1:]).rstrip("."), url))
-
-    transparent = host.rpartition("google.")[0] in _REDIRECTORS
-    path = "/" + unquote(url.pathname).lstrip("/")
-    if amp := _AMP_VIEWER.match(path):
-        return Wrapper((f"https://{amp[1]}",), transparent=transparent)
-    path = path.lower().rstrip("/")
-    if path not in _TARGET_PARAMETERS:
-        return None
-    query = _parameters(url)
-    values = [value for name in _TARGET_PARAMETERS[path] for value in query.get(name, ())]
-    if path in ("/url", "/goto"):
-        readable = tuple(value for value in values if _ABSOLUTE.match(value))
-        return Wrapper(readable, len(readable) < len(values), transparent)
-    return Wrapper(tuple(map(_with_scheme, values)), transparent=transparent)
+    if found := _listed(url, host):
+        return Wrapper(found[1])
+    return google.unwrap(url, host) if google.may_wrap(host) else None
 
 
-def _parameters(url: ada_url.URL) -> dict[str, list[str]]:
-    # ada_url.URLSearchParams raises on an escape that is not UTF-8.
-    return parse_qs(url.search.removeprefix("?"))
+def destination(link: str) -> str:
+    """The page behind a click counter, where it names exactly one. Otherwise the link itself."""
+    if (host := host_of(link)) is None or not may_wrap(host):
+        return link
+    url = ada_url.URL(link)
+    kind, targets = _listed(url, host) or (None, google.redirect_targets(url, host))
+    return targets[0] if kind is not Kind.MIRROR and len(targets) == 1 else link
 
 
-def _with_scheme(target: str) -> str:
-    return target if _ABSOLUTE.match(target) else f"https://{target}"
+def embedded_links(link: str) -> list[str]:
+    """Every URL inside a link's path or query, however often it has been escaped."""
+    text, found = link.partition("://")[2].partition("#")[0], dict[str, None]()
+    for _ in range(_MAX_ESCAPING + 1):
+        for rest in _EMBEDDED.findall(text):
+            # Whether an `&` ends it depends on the server.
+            for reading in {rest, re.split("[&;,|]", rest, maxsplit=1)[0]}:
+                with suppress(ValueError):
+                    url = ada_url.URL(f"https://{reading}")
+                    found[f"https://{url.hostname}{url.pathname}{url.search}"] = None
+        if text == (text := unquote(text)):
+            break
+    return list(found)
 
 
-def _undash(label: str) -> str:
-    """Google fits a host into one label by doubling its hyphens and writing dots as hyphens."""
-    return "-".join(part.replace("-", ".") for part in label.split("--"))
+def _forms(host: str) -> list[_Form]:
+    return [form for domain in suffixes(host) for form in _FORMS.get(domain, ())]
 
 
-def _translated(label: str, url: ada_url.URL) -> str:
-    query = _parameters(url)
-    label = "".join(query.get("_x_tr_hp", ())) + label
-    encodings = ",".join(query.get("_x_tr_enc", ())).split(",")
-    if "1" in encodings:
-        label = label.removeprefix("1-")
-    international = "0" in encodings and label.startswith("0-")
-    host = "xn--" + _undash(label[2:]) if international else _undash(label)
-    return f"https://{host}{url.pathname}{url.search}"
+def _listed(url: ada_url.URL, host: str) -> tuple[Kind, tuple[str, ...]] | None:
+    rest = "/" + url.pathname.lstrip("/") + url.search
+    for form in _forms(host):
+        if match := form.path.match(rest) or form.path.match(unquote(rest)):
+            query = parameters(url) if form.parameters else {}
+            values = [value for name in form.parameters for value in query.get(name, ())]
+            values += (unquote(group) for group in match.groups() if group)
+            return form.kind, tuple(map(_target, values))
+    return None
 
 
-def _amp_cached(label: str, url: ada_url.URL) -> tuple[str, ...]:
-    cached = _AMP_CACHE_PATH.match(unquote(url.pathname))
-    targets = [f"https://{cached[1]}"] if cached else []
-    # A long or international name becomes a hash or punycode; the path still names it.
-    if "-" in label and not label.startswith("xn--"):
-        if label.startswith("0-") and label.endswith("-0"):
-            label = label[2:-2]
-        path = cached[1].partition("/")[2] if cached else ""
-        targets.append(f"https://{_undash(label)}/{path}")
-    return tuple(targets)
+def _target(value: str) -> str:
+    if cached := _CACHE_KEY.fullmatch(value):
+        value = cached[1]
+    elif value.startswith("a1aHR0c"):
+        # Bing's spelling of `http`.
+        with suppress(ValueError):
+            value = base64.urlsafe_b64decode(f"{value[2:]}==").decode()
+    # Paths lose one of a scheme's slashes, and weserv writes `ssl:` for it.
+    return with_scheme(re.sub(r"\A(?:https?:/*|ssl:|//)", _scheme, value, flags=re.IGNORECASE))
+
+
+def _scheme(match: re.Match[str]) -> str:
+    return "http://" if match[0].lower().startswith("http:") else "https://"

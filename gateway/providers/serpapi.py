@@ -41,7 +41,7 @@ def build(search: Search) -> Outbound:
 
 
 def read(data: Any, search: Search) -> list[Json]:
-    return rows(
+    found = rows(
         objects(data, _ENGINES[search.endpoint][1]),
         title="title",
         link="link",
@@ -50,7 +50,12 @@ def read(data: Any, search: Search) -> list[Json]:
         source="source|source.name",
         imageUrl="original",
         thumbnailUrl="thumbnail",
+        displayedLink="displayed_link",
     )
+    for row in found:
+        if row["link"].startswith(("/goto?", "/url?")):
+            row["link"] = f"https://www.google.com{row['link']}"
+    return found
 
 
 def quirks(status: int, body: Json) -> Problem | None:

@@ -32,7 +32,8 @@ class Http1(H11Protocol):
             if type(event) is events.Response:
                 if head := self._whole_head(event):
                     self._direct, self._ended = True, False
-                    return await self.write(head)
+                    await self.write(head)
+                    return
                 if self.unread:
                     event.headers.append((b"connection", b"close"))
             await super().stream_send(event)

@@ -10,6 +10,9 @@ import httpx
 from gateway.endpoints import SCRAPE, Endpoint, Json
 from gateway.providers.base import Exchange, Provider
 
+SHORT_RESOLVE_SECONDS = 1
+LONG_RESOLVE_SECONDS = 5
+
 
 @dataclass(frozen=True)
 class Upstream:
@@ -29,7 +32,7 @@ class Upstream:
     max_retries: int = 0
     retry_budget_seconds: float = 30
     timeout_seconds: float = 30
-    resolve_budget_seconds: float = 5
+    resolve_budget_seconds: float | None = None
     bench_seconds: float = 30
     max_concurrency: int | None = None
     requests_per_second: float | None = None
@@ -62,7 +65,7 @@ class Route:
     @cached_property
     def longest_seconds(self) -> float:
         """The deadline, and then the wait for opaque links."""
-        waits = (upstream.resolve_budget_seconds for upstream in self.upstreams)
+        waits = (u.resolve_budget_seconds or LONG_RESOLVE_SECONDS for u in self.upstreams)
         return self.deadline_seconds + max(waits, default=0)
 
 

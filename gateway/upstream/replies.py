@@ -1,6 +1,8 @@
 """From an upstream's bytes to its replies, within the limits on size and memory."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -72,13 +74,22 @@ def interpret(
     memory: Memory,
 ) -> Received:
     """Raises UpstreamError, whatever way the upstream has of failing."""
-    if key and len(key) >= _MIN_SCRUBBED_KEY:
-        body = body.replace(key.encode(), b"[key]")
-        # The one header that reaches the caller verbatim.
-        if response.status_code >= 300 and key in response.headers.get("retry-after", ""):
-            del response.headers["retry-after"]
+    spellings = _spellings(key) if key and len(key) >= _MIN_SCRUBBED_KEY else ()
+    # The one header that reaches the caller verbatim.
+    if (
+        spellings
+        and response.status_code >= 300
+        and str(key) in response.headers.get("retry-after", "")
+    ):
+        del response.headers["retry-after"]
     try:
         data = _json(body, response.status_code, memory)
+        # JSON can escape any character, but writing it out again gives one spelling.
+        text = orjson.dumps(data) if spellings and b"\\" in body else body
+        for spelling in spellings:
+            if data is not None and spelling in text:
+                body = text = text.replace(spelling, b"[key]")
+                data = _json(body, response.status_code, memory)
         if diagnosis := upstream.provider.diagnose(response.status_code, data):
             if diagnosis.problem is not Problem.NO_HITS:
                 raise failures.from_reply(upstream, response, data, diagnosis, key)
@@ -86,6 +97,12 @@ def interpret(
         return Received(body, exchange.read(data))
     except WrongShape as error:
         raise failures.bad_reply(upstream, f"the reply {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _spellings(key: str) -> frozenset[bytes]:
+    """As it would stand in JSON: by itself, or in a URL."""
+    return frozenset({orjson.dumps(key)[1:-1], quote(key, safe="").encode()})
 
 
 def _json(body: bytes, status: int, memory: Memory) -> Any:

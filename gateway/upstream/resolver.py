@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 from gateway.bounds.budget import Memory, Pool
@@ -16,26 +17,42 @@ from gateway.model.caller import Caller
 from gateway.model.query import Query
 from gateway.model.step import Step
 from gateway.policy.filter import MAX_DEPTH
+from gateway.policy.policy import EndpointPolicy
 from gateway.policy.query import NO_STEERING
 from gateway.state.cache import Cache
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.health import Health, HealthBoard
 from gateway.upstream.lookup import cache_key
-from gateway.upstream.model import Replies, Upstream, size_of
+from gateway.upstream.model import (
+    LONG_RESOLVE_SECONDS,
+    SHORT_RESOLVE_SECONDS,
+    Replies,
+    Upstream,
+    size_of,
+)
 
 log = logging.getLogger(__name__)
 
-LINKS_PER_CALL = 100
-MAX_LINKS = 2000
-MAX_CALLS = 2048
+MAX_LINKS = 200
+MAX_CALLS = 1024
 MAX_RETRY_AFTER = 120
 MISSES_TO_SKIP = 3
 SKIP_SECONDS = 300
 
-_Call = asyncio.Task[dict[str, str]]
+_Call = asyncio.Task[str | None]
+
+
+class Wait(Enum):
+    """In seconds, where the upstream sets no budget of its own."""
+
+    NONE = 0
+    SHORT = SHORT_RESOLVE_SECONDS
+    LONG = LONG_RESOLVE_SECONDS
 
 
 class Resolver:
+    """One link goes in each call, since a call with several waits for the slowest of them."""
+
     def __init__(
         self, client: UpstreamClient, cache: Cache, board: HealthBoard, memory: Pool
     ) -> None:
@@ -51,16 +68,18 @@ class Resolver:
             call.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
 
-    async def clear(self, replies: Replies, opaque: Sequence[str], step: Step) -> Replies:
+    async def clear(
+        self, replies: Replies, opaque: Sequence[str], step: Step, policy: EndpointPolicy
+    ) -> Replies:
         """The replies with real URLs put in. Each link goes only to the upstream that gave it."""
-        wanted, size = set(opaque), size_of(replies)
-        every = [reply for own in replies for reply in own]
+        size, every = size_of(replies), [reply for own in replies for reply in own]
+        wait = Wait.LONG if policy.needs_real_links else Wait.SHORT
 
         async def links_of(upstream: Upstream) -> dict[str, str]:
             own = [reply for reply in every if reply.upstream is upstream]
-            found = (text for reply in own for text in _strings(reply.blocks) if text in wanted)
-            links = await in_turns(lambda: list(found), size)
-            return await self.resolve(upstream, links, step, wait=not all(r.stored for r in own))
+            given = await in_turns(lambda: {s for r in own for s in _strings(r.blocks)}, size)
+            links, stored = [link for link in opaque if link in given], all(r.stored for r in own)
+            return await self.resolve(upstream, links, step, Wait.NONE if stored else wait)
 
         def substituted() -> Replies:
             return [
@@ -73,7 +92,7 @@ class Resolver:
         return await in_turns(substituted, size) if real else replies
 
     async def resolve(
-        self, upstream: Upstream, links: Sequence[str], step: Step, *, wait: bool = True
+        self, upstream: Upstream, links: Sequence[str], step: Step, wait: Wait
     ) -> dict[str, str]:
         """The real URLs of as many links as are known, or arrive within the budget."""
         if not upstream.serves(RESOLVE):
@@ -82,100 +101,98 @@ class Resolver:
         keys = {link: cache_key(upstream, step.caller, link) for link in links}
         stored = await asyncio.gather(*map(self._cache.get, keys.values()))
         real = {link: url.decode() for link, url in zip(links, stored, strict=True) if url}
-        missing = {link: key for link, key in keys.items() if link not in real}
 
-        health = self._board.of(upstream)
-        wait = wait and time.monotonic() >= health.resolve_skipped_until
-        if missing and (wait or self._cache.ttl):
-            # A call that goes on in the background must not keep the request's replies alive.
-            calls = self._start(upstream, missing, replace(step, decisions=[]))
-            if wait and calls:
-                real |= await self._await(upstream, health, calls, step.caller)
+        health, now = self._board.of(upstream), time.monotonic()
+        waits = wait is not Wait.NONE and now >= health.resolve_skipped_until
+        if not (waits or self._cache.ttl):
+            return real
+        # A call that goes on in the background must not keep the request's replies alive.
+        step, calls = replace(step, decisions=[]), {}
+        for link, key in keys.items():
+            if link not in real and (
+                call := self._pending.get(key) or self._start(upstream, link, key, step)
+            ):
+                calls[link] = call
+        if waits and calls:
+            left = (step.caller.deadline or math.inf) - now
+            await asyncio.wait(
+                calls.values(), timeout=min(upstream.resolve_budget_seconds or wait.value, left)
+            )
+            arrived = {link: url for link, c in calls.items() if c.done() and (url := c.result())}
+            _note(upstream, health, [call for call in calls.values() if not call.done()], arrived)
+            real |= arrived
         return real
 
-    def _start(self, upstream: Upstream, keys: dict[str, str], step: Step) -> set[_Call]:
-        new = [link for link, key in keys.items() if key not in self._pending]
-        for start in range(0, len(new), LINKS_PER_CALL):
-            chunk = {link: keys[link] for link in new[start : start + LINKS_PER_CALL]}
-            self._spawn(upstream, chunk, step)
-        return {self._pending[key] for key in keys.values() if key in self._pending}
-
-    def _spawn(
-        self, upstream: Upstream, keys: dict[str, str], step: Step, delay: float = 0
-    ) -> None:
+    def _start(
+        self, upstream: Upstream, link: str, key: str, step: Step, delay: float = 0
+    ) -> _Call | None:
         # Second tries mostly sleep, and must not crowd out the calls that a search is waiting for.
         if len(self._calls) >= (MAX_CALLS // 2 if delay else MAX_CALLS):
-            return
-        call = asyncio.create_task(self._call(upstream, keys, step, delay))
+            return None
+        call = asyncio.create_task(self._call(upstream, link, key, step, delay))
         self._calls.add(call)
         call.add_done_callback(self._calls.discard)
         if not delay:
-            self._pending.update(dict.fromkeys(keys.values(), call))
-
-    async def _await(
-        self, upstream: Upstream, health: Health, calls: set[_Call], caller: Caller
-    ) -> dict[str, str]:
-        left = (caller.deadline or math.inf) - time.monotonic()
-        done, late = await asyncio.wait(calls, timeout=min(upstream.resolve_budget_seconds, left))
-        real = {link: url for call in done for link, url in call.result().items()}
-        if late:
-            # Many searches can wait on one slow call, and that is still one miss.
-            health.resolve_misses.add(min(call.get_name() for call in late))
-        elif real:
-            health.resolve_misses.clear()
-        if len(health.resolve_misses) >= MISSES_TO_SKIP:
-            health.resolve_misses.clear()
-            health.resolve_skipped_until = time.monotonic() + SKIP_SECONDS
-            log.warning(
-                "upstream %s: /resolve keeps missing its budget, so for %d s searches will not "
-                "wait for it and opaque links are dropped. Raise resolve_budget_seconds, or set "
-                "trust_displayed_link = true in the policy",
-                upstream.name,
-                SKIP_SECONDS,
-            )
-        return real
+            self._pending[key] = call
+        return call
 
     async def _call(
-        self, upstream: Upstream, keys: dict[str, str], step: Step, delay: float
-    ) -> dict[str, str]:
+        self, upstream: Upstream, link: str, key: str, step: Step, delay: float
+    ) -> str | None:
         await asyncio.sleep(delay)
         try:
-            real, retry_after = await self._ask(upstream, list(keys), step)
+            url, retry_after = await self._ask(upstream, link, step)
         except GatewayError as error:
             log.debug("upstream %s: /resolve failed (%s)", upstream.name, error.code)
-            return {}
+            return None
         finally:
-            for key in () if delay else keys.values():
+            if not delay:
                 del self._pending[key]
-        for link, url in real.items():
-            self._cache.put(keys[link], url.encode())
-        unready = {link: key for link, key in keys.items() if link not in real}
-        if unready and retry_after and self._cache.ttl and not delay:
-            self._spawn(upstream, unready, step, min(retry_after, MAX_RETRY_AFTER))
-        return real
+        if url:
+            self._cache.put(key, url.encode())
+        elif retry_after and self._cache.ttl and not delay:
+            self._start(upstream, link, key, step, min(retry_after, MAX_RETRY_AFTER))
+        return url
 
-    async def _ask(
-        self, upstream: Upstream, links: list[str], step: Step
-    ) -> tuple[dict[str, str], float]:
-        """Real URLs, and the seconds after which the rest may be ready."""
+    async def _ask(self, upstream: Upstream, link: str, step: Step) -> tuple[str | None, float]:
+        """The real URL, or else the seconds after which it may be ready."""
         # With a cache, an answer that comes after the budget is still of use to the next search.
-        patience = max(upstream.resolve_budget_seconds, 60 if self._cache.ttl else 0) + 0.1
+        budget = upstream.resolve_budget_seconds or LONG_RESOLVE_SECONDS
+        patience = max(budget, 60 if self._cache.ttl else 0) + 0.1
         patient = replace(upstream, timeout_seconds=patience)
-        query = Query(RESOLVE, extras={"links": links})
+        query = Query(RESOLVE, extras={"links": [link]})
         (exchange,) = upstream.provider.plan_search([query], [NO_STEERING], None)
         asker, deadline = step.caller, time.monotonic() + patience
         # It may outlive the request, so it shares only that step's list of attempts.
         with Memory(self._memory, "(resolve)", leave_room=True) as memory:
             caller = Caller(asker.request_id, asker.name, asker.via, memory, asker.key)
-            own = Step(caller, RESOLVE, [""], deadline, attempts=step.attempts)
+            own = Step(caller, RESOLVE, [link], deadline, attempts=step.attempts)
             (reply,) = (await self._client.send(patient, exchange, own)).replies
 
-        urls, retry_after = reply.get("links"), reply.get("retryAfter")
-        if not isinstance(urls, list) or len(urls) != len(links):
-            return {}, 0
-        pairs = zip(links, urls, strict=True)
-        real = {link: url for link, url in pairs if isinstance(url, str) and url and url != link}
-        return real, max(retry_after, 0) if isinstance(retry_after, int | float) else 0
+        match reply:
+            case {"links": [str(url)]} if url and url != link:
+                return url, 0
+            case {"retryAfter": int(seconds) | float(seconds)}:
+                return None, max(seconds, 0)
+        return None, 0
+
+
+def _note(upstream: Upstream, health: Health, late: list[_Call], arrived: dict[str, str]) -> None:
+    if arrived:
+        health.resolve_misses.clear()
+    elif late:
+        # Many searches can wait on one slow call, and that is still one miss.
+        health.resolve_misses.add(late[0].get_name())
+    if len(health.resolve_misses) >= MISSES_TO_SKIP:
+        health.resolve_misses.clear()
+        health.resolve_skipped_until = time.monotonic() + SKIP_SECONDS
+        log.warning(
+            "upstream %s: /resolve keeps missing its budget, so for %d s searches will not wait "
+            "for it, and undecided rows are dropped. Raise resolve_budget_seconds or, under an "
+            "allow set, set trust_displayed_link = true",
+            upstream.name,
+            SKIP_SECONDS,
+        )
 
 
 def _strings(value: Any, depth: int = 0) -> Iterator[str]:

@@ -146,3 +146,12 @@ async def test_the_admin_key_is_its_own(site, start, path):
 @pytest.mark.parametrize("header", [{"host": "rebound.example"}, {"origin": "https://a.example"}])
 async def test_a_web_page_cannot_read_the_admin_listener(gateway, header):
     assert (await gateway.admin("/metrics", headers=header)).status_code == 403
+
+
+async def test_no_query_of_a_batch_can_hide_from_the_log(site, spawn):
+    site.configure(server="log_queries = true")
+    site.write(site.policy, "allow_all = true")
+    gateway, queries = await spawn(), ["x" * 8000 + "end", "y" * 3000, "hidden"]
+    await gateway.post("/search", [{"q": query} for query in queries])
+    await gateway.stop()
+    assert gateway.audit()[0]["query"].split("\n") == queries

@@ -44,25 +44,50 @@ async def test_opaque_links_are_resolved_and_then_judged(gateway, upstream):
     assert upstream.seen[1].headers["x-api-key"] == KEY
 
 
-async def test_a_refused_breadcrumb_goes_at_once_and_a_passing_one_proves_nothing(
-    gateway, upstream
-):
+ALLOW = 'include_domains = ["ok.example"]'
+
+
+@pytest.mark.parametrize("policy", [DENY, f"{ALLOW}\ntrust_displayed_link = true"])
+async def test_a_passing_breadcrumb_is_delivered_at_once_and_counted_apart(start, upstream, policy):
+    gateway = await start(policy=policy)
+    reply = with_breadcrumbs(one="https://ok.example › x", two="bad.example › x")
+    script(upstream, reply | {"peopleAlsoAsk": [{"link": f"{GOTO}ok", "snippet": "s"}]})
+    reply = (await gateway.search()).json()
+    assert [row["link"] for row in reply["organic"]] == [f"{GOTO}one"]
+    assert reply["gateway"] == {"total_results": 1, "filtered": 1, "by_breadcrumb": 1}
+    assert (asked(upstream), gateway.last.by_breadcrumb) == ([], 1)
+    assert await gateway.metric("results_by_breadcrumb_total") == 1
+
+
+@pytest.mark.parametrize("policy", [ALLOW, f"{DENY}\ntrust_displayed_link = false"])
+async def test_otherwise_a_passing_breadcrumb_proves_nothing(start, upstream, policy):
+    gateway = await start(policy=policy)
     script(upstream, with_breadcrumbs(ok="https://bad.example › x", bad="https://ok.example › x"))
     assert await gateway.links() == []
     assert asked(upstream) == [[f"{GOTO}bad"]]
 
 
-async def test_a_trusted_breadcrumb_decides_only_what_stays_opaque(start, upstream):
-    gateway = await start(policy=f"{DENY}\ntrust_displayed_link = true")
-    script(upstream, with_breadcrumbs(late="ok.example › x", bad="ok.example", likes="1.2K likes"))
-    assert await gateway.links() == [f"{GOTO}late"]
+async def test_a_breadcrumb_must_name_a_site_that_passes_as_a_whole(site, start, upstream):
+    site.write("policies/list.txt", "ok.example/ads")
+    gateway = await start(policy='exclude_lists = ["list.txt"]')
+    reply = with_breadcrumbs(ok="ok.example › a", mirror="web.archive.org › web", no="1.2K likes")
+    script(upstream, reply)
+    assert await gateway.links() == [OK]
+    assert sorted(asked(upstream)) == [[f"{GOTO}{name}"] for name in ("mirror", "no", "ok")]
+
+
+@pytest.mark.parametrize(("policy", "links"), [(DENY, []), (ALLOW, [OK])])
+async def test_deny_rules_wait_one_second_and_an_allow_set_longer(start, upstream, policy, links):
+    gateway = await start(policy=policy)
+    script(upstream, page(f"{GOTO}ok"), lambda links: Answer(resolved(links), delay=2))
+    assert await gateway.links() == links
 
 
 @pytest.mark.parametrize(
     "resolve",
     [
-        lambda links: {"links": [OK]},
-        lambda links: {"links": [None, 5]},
+        lambda links: {"links": [OK, OK]},
+        lambda links: {"links": [None]},
         lambda links: Answer({}, 500),
         lambda links: Answer(resolved(links), delay=30),
     ],
@@ -74,12 +99,12 @@ async def test_what_cannot_be_resolved_goes_and_the_rest_is_delivered(start, ups
     assert summary == {"total_results": 1, "filtered": 0, "unresolved": 2}
 
 
-async def test_resolve_is_asked_about_at_most_100_links_at_a_time(gateway, upstream):
-    script(
-        upstream, page(*(f"{GOTO}{n}" for n in range(150))), lambda ls: {"links": [OK] * len(ls)}
-    )
-    assert len(await gateway.links()) == 150
-    assert sorted(map(len, asked(upstream))) == [50, 100]
+async def test_a_slow_link_does_not_hold_back_a_quick_one(gateway, upstream):
+    def resolve(links):
+        return Answer(resolved(links), delay=0 if links == [f"{GOTO}ok"] else 30)
+
+    script(upstream, page(f"{GOTO}slow", f"{GOTO}ok"), resolve)
+    assert await gateway.links() == [OK]
 
 
 async def test_a_late_answer_makes_the_repeated_search_whole(start, upstream, gate):
@@ -88,12 +113,12 @@ async def test_a_late_answer_makes_the_repeated_search_whole(start, upstream, ga
     assert await gateway.links() == []
     gate.set()
     assert await until(gateway.links) == [OK]
-    assert [seen.path for seen in upstream.seen] == ["/search", "/resolve"]
+    assert [seen.path for seen in upstream.seen] == ["/search", "/resolve", "/resolve"]
 
 
 async def test_links_that_are_not_ready_are_asked_for_again_in_the_background(start, upstream):
     gateway = await start(ttl=60)
-    script(upstream, page(*REAL), lambda links: {"links": links, "retryAfter": 0.1}, resolved)
+    script(upstream, page(f"{GOTO}ok"), lambda ls: {"links": ls, "retryAfter": 0.1}, resolved)
     assert await gateway.links() == []
     await until(lambda: len(asked(upstream)) == 2)
     assert await until(gateway.links) == [OK]
@@ -101,7 +126,7 @@ async def test_links_that_are_not_ready_are_asked_for_again_in_the_background(st
 
 async def test_a_cache_hit_never_waits_for_resolve(start, upstream, gate):
     gateway = await start(main="resolve_budget_seconds = 300", ttl=60)
-    script(upstream, page(*REAL), lambda _: Answer({}, 500), lambda _: Answer({}, gate=gate))
+    script(upstream, page(f"{GOTO}ok"), lambda _: Answer({}, 500), lambda _: Answer({}, gate=gate))
     await gateway.search()
     assert (await asyncio.wait_for(gateway.search(), 20)).headers["x-cache"] == "hit"
 
@@ -111,7 +136,7 @@ async def test_a_resolve_that_keeps_missing_its_budget_is_left_alone(start, upst
     script(upstream, page(*REAL), lambda links: Answer(resolved(links), delay=30))
     for _ in range(5):
         assert await gateway.links() == []
-    assert len(asked(upstream)) == 3
+    assert len(asked(upstream)) == 3 * len(REAL)
     assert "trust_displayed_link" in caplog.text
 
 

@@ -169,3 +169,18 @@ async def test_query_operators_can_be_turned_off(start, upstream):
     upstream.returns(BAD, OK)
     assert await gateway.links(" plain ") == [OK]
     assert upstream.seen[0].json == {"q": "plain"}
+
+
+@pytest.mark.parametrize("path", ["/scrape", "/lens"])
+async def test_a_url_with_a_denied_one_inside_is_never_fetched(gateway, upstream, path):
+    response = await gateway.post(path, {"url": f"https://proxy.example/?u={BAD}"})
+    assert (response.status_code, upstream.seen) == (403, [])
+
+
+@pytest.mark.parametrize(
+    "url", ["http://127.0.0.1:9/", "http://0x7f.1:9", "127.0.0.1:9", "localhost"]
+)
+async def test_an_inward_address_never_goes_to_a_scraper(start, upstream, url):
+    gateway = await start(policy="allow_all = true")
+    response = await gateway.post("/scrape", {"url": url})
+    assert (response.json()["code"], upstream.seen) == ("address_denied", [])

@@ -1,6 +1,7 @@
 import pytest
 
-from gateway.policy.hosts import breadcrumb_host, host_of, normalize_domain, points_inward
+from gateway.policy.addresses import points_inward
+from gateway.policy.hosts import breadcrumb_host, host_of, normalize_domain
 
 
 @pytest.mark.parametrize(

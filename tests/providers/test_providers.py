@@ -395,3 +395,11 @@ async def test_ddgs_raises_for_no_hits_and_for_failures(start, library, error, s
     library.result = error
     response = await (await start(upstreams=DDGS)).search()
     assert (response.status_code, "secret" in response.text) == (status, False)
+
+
+async def test_serpapis_opaque_links_are_judged_by_their_breadcrumbs(using, upstream):
+    gateway = await using("serpapi")
+    hits = [{"link": f"/goto?url={h}", "displayed_link": f"{h}.example › a"} for h in ("ok", "bad")]
+    upstream.answers({"organic_results": hits})
+    for query in ("q", "q site:ok.example"):
+        assert await gateway.links(query) == ["https://www.google.com/goto?url=ok"]

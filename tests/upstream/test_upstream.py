@@ -199,3 +199,12 @@ async def test_a_failed_reply_is_freed_without_waiting_for_the_collector(start, 
         gc.garbage.clear()
     assert all(response.is_error for response in responses)
     assert [frame for frame in frames if "gateway/upstream" in frame] == []
+
+
+@pytest.mark.parametrize("echo", [r"ab\/cd\u002Bef-0123456789", "ab%2Fcd%2Bef-0123456789"])
+async def test_a_key_echoed_with_escapes_is_scrubbed_and_never_cached(start, upstream, echo):
+    table = upstream_table("main", upstream.url, key="ab/cd+ef-0123456789")
+    gateway = await start(upstreams=table, ttl=60)
+    upstream.answers(f'{{"organic": [{{"link": "{OK}", "title": "{echo}"}}]}}'.encode())
+    for _ in ("miss", "hit"):
+        assert (await gateway.search()).json()["organic"][0]["title"] == "[key]"

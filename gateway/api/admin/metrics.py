@@ -51,6 +51,7 @@ class _GatewayCollector(Collector):
         yield durations
         rows = [([name], getattr(stats, name)) for name in ("delivered", "filtered", "unresolved")]
         yield _counter("results", "Rows of the main list", rows, "outcome")
+        yield _counter("results_by_breadcrumb", "Rows with opaque links", stats.by_breadcrumb)
         lookups = [([result], stats.cache[result]) for result in ("hit", "miss")]
         yield _counter("cache_requests", "Requests by cache result", lookups, "result")
         yield _counter("credits_saved", "Credits that the cache saved", stats.credits_saved)

@@ -93,6 +93,8 @@ def render_page(page: Page | Result, snapshot: Snapshot) -> Json:
     summary: Json = {"total_results": decisions.delivered, "filtered": decisions.filtered}
     if decisions.unresolved:
         summary["unresolved"] = decisions.unresolved
+    if decisions.by_breadcrumb:
+        summary["by_breadcrumb"] = decisions.by_breadcrumb
     if origin.fused or not snapshot.serper_only:
         summary["provider"] = ",".join(origin.providers)
     if origin.ignored:

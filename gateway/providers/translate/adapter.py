@@ -131,7 +131,7 @@ class Adapter(Provider):
         endpoint, found = query.endpoint, self.read(data, search)
         assert endpoint.rows
         if sites.wanted or sites.unwanted:
-            found = [row for row in found if sites.admit(row["link"])]
+            found = [row for row in found if sites.admit(row)]
         for position, row in enumerate(found, 1):
             row["position"] = position
         echo = {"q": query.text, "type": endpoint.name, "engine": self.name}

@@ -1,22 +1,13 @@
 """Reading a provider's rows into Serper's. Only named fields are copied, and only as text."""
 
-import re
 from typing import Any
-from urllib.parse import unquote
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import Json
+from gateway.policy.wrappers import destination
 from gateway.providers.base import WrongShape
 from gateway.providers.translate.text import plain_text
 
-# Providers that scrape other engines pass some of their click counters on, which hide the source.
-_CLICK_COUNTER = re.compile(
-    r"https?://(?:r\.search\.yahoo\.com/|(?:\w+\.)?duckduckgo\.com/(?:l/|y\.js)"
-    r"|(?:\w+\.)?bing\.com/(?:ck/|aclick|news/apiclick))",
-    re.IGNORECASE,
-)
-_CLICK_TARGET = re.compile(r"/RU=(http(?:(?!/RU=).)*?)/R[KS]=|[?&](?:uddg|url)=(http[^&]*)")
-_MAX_COUNTER = 4096
 _URLS = frozenset({"imageUrl", "thumbnailUrl"})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})
 
@@ -76,11 +67,6 @@ def _convert(name: str, value: Any) -> Any:
     if type(value) is not str:
         return None
     if name == "link":
-        return _behind_counter(value) if _CLICK_COUNTER.match(value) else value
+        # Providers that scrape other engines pass some of their click counters on.
+        return destination(value)
     return value if name in _URLS else plain_text(value)
-
-
-def _behind_counter(link: str) -> str | None:
-    match = _CLICK_TARGET.search(link) if len(link) <= _MAX_COUNTER else None
-    target = unquote(match[1] or match[2]) if match else None
-    return None if target is None or _CLICK_COUNTER.match(target) else target

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import ada_url
 
 from gateway.bounds.turns import pause
-from gateway.policy.hosts import host_of, normalize_suffix, within
+from gateway.endpoints import Json
+from gateway.policy.hosts import breadcrumb_host, host_of, normalize_suffix, within
 
 # Quoted phrases are matched only so that a `site:` inside one is passed over.
 _SITE = re.compile(
@@ -65,7 +66,12 @@ class Sites:
     def exclude(self) -> tuple[str, ...]:
         return tuple(site.domain for site in self.unwanted if not site.path)
 
-    def admit(self, link: str) -> bool:
+    def admit(self, row: Json) -> bool:
+        link = row["link"]
+        if "/goto?" in link and (host := breadcrumb_host(row.get("displayedLink"))):
+            # Only Google gives such a link, and it has honoured any path.
+            wanted = not self.wanted or any(within(host, domain) for domain in self.include)
+            return wanted and not any(within(host, domain) for domain in self.exclude)
         if any(site.holds(link) for site in self.unwanted):
             return False
         return not self.wanted or any(site.holds(link) for site in self.wanted)

@@ -1,0 +1,48 @@
+"""Removing characters that a model reads and a person cannot see."""
+
+import re
+from typing import Any
+
+import orjson
+
+from gateway.bounds.turns import pause
+
+
+def _flag(region: str) -> str:
+    return "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in region) + "\U000e007f"
+
+
+# Tag characters, bidi controls, blanks of no width, and variation selectors, which can spell bytes.
+_HIDDEN = "\u200b\u202a-\u202e\u2061-\u206f\ufeff\ufff9-\ufffb\U000e0000-\U000e0fff"
+_SELECTOR = "[\ufe00-\ufe0f]"
+_SUSPECT = re.compile(f"[{_HIDDEN}]|{_SELECTOR}{_SELECTOR}")
+# The three flags that are spelt with tags stay, and so does one selector after its character.
+_KEPT_OR_HIDDEN = re.compile(
+    f"({'|'.join(map(_flag, ('gbeng', 'gbsct', 'gbwls')))}"
+    f"|(?<=[\u3400-\u9fff\U00020000-\U0003ffff])[\U000e0100-\U000e01ef])"
+    f"|({_SELECTOR})[{_HIDDEN}\ufe00-\ufe0f]+|[{_HIDDEN}]+"
+)
+_ASCII = bytes(range(128))
+_PIECE = 32_768
+
+
+def visible(value: Any) -> Any:
+    """A JSON value without them. Joiners and direction marks stay, since scripts need them."""
+    if (encoded := orjson.dumps(value)).isascii():
+        return value
+    if len(encoded) < 8 * _PIECE and not _SUSPECT.search(encoded.translate(None, _ASCII).decode()):
+        return value
+    return _stripped(value)
+
+
+def _stripped(value: Any) -> Any:
+    pause()
+    if type(value) is dict:
+        return {_stripped(name): _stripped(member) for name, member in value.items()}
+    if type(value) is list:
+        return [_stripped(entry) for entry in value]
+    if type(value) is not str or value.isascii():
+        return value
+    if len(value) > _PIECE:
+        return "".join(_stripped(value[i : i + _PIECE]) for i in range(0, len(value), _PIECE))
+    return _KEPT_OR_HIDDEN.sub(r"\1\2", value) if _SUSPECT.search(value) else value
