@@ -80,7 +80,7 @@ class Gateway:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.aclose)
             stack.push_async_callback(self._resolver.aclose)
-            stack.push_async_callback(self.limits.close)
+            stack.push_async_callback(self._close_limits)
             self._apply(self.config.snapshot)
             if audit:
                 self.audit = LineWriter(STDOUT)
@@ -89,7 +89,11 @@ class Gateway:
             self.keep_running(self.config.run(self._apply))
             if self.redis:
                 self.keep_running(self.redis.run())
+                self.keep_running(self.limits.run())
             yield
+
+    async def _close_limits(self) -> None:
+        await self.limits.close({client.name for client in self.config.snapshot.clients.values()})
 
     def _apply(self, snapshot: Snapshot) -> None:
         configure_logging(snapshot.server.log_level)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from gateway.cli import serving
-from gateway.config import watcher
+from gateway.config import files
 from gateway.config.loader import Loader
 from gateway.server import listener
 from gateway.upstream import retry
@@ -100,13 +100,22 @@ def spawn(stack, site):
 
 
 @pytest.fixture
-async def redis(stack):
+def new_redis(stack):
     if not shutil.which("redis-server"):
         missing("redis-server is not installed")
-    redis = Redis()
-    stack.push_async_callback(redis.stop)
-    await redis.start()
-    return redis
+
+    async def start(*options):
+        redis = Redis(*options)
+        stack.push_async_callback(redis.stop)
+        await redis.start()
+        return redis
+
+    return start
+
+
+@pytest.fixture
+async def redis(new_redis):
+    return await new_redis()
 
 
 @pytest.fixture
@@ -116,7 +125,7 @@ def quick_backoff(monkeypatch):
 
 @pytest.fixture
 def quick_reload(monkeypatch):
-    monkeypatch.setattr(watcher, "SETTLE_SECONDS", 0.02)
+    monkeypatch.setattr(files, "SETTLE_SECONDS", 0.02)
 
 
 @pytest.fixture

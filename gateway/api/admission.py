@@ -13,7 +13,7 @@ from gateway.errors import GatewayError, busy
 from gateway.model.caller import Caller
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
-from gateway.state.limits import Allowance
+from gateway.state.allowance import Allowance
 
 MAX_HEAD_BYTES = 16 * 1024
 REQUEST_BYTES = 32_000

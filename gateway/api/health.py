@@ -22,10 +22,16 @@ def routes(gateway: Gateway) -> list[Route]:
         }
         if snapshot.restart_needed:
             report["restart_needed"] = snapshot.restart_needed
+        ready = not gateway.draining
+        if gateway.redis and gateway.redis.fault:
+            report["redis_fault"] = f"Redis {gateway.redis.fault}"
+            # One that has worked before has its share to serve, and a failover may be under way.
+            if not gateway.redis.connections:
+                ready, report["status"] = False, "misconfigured"
         if request.query_params.get("deep", "").lower() in ("true", "1"):
             report["upstreams"] = {name: _upstream(gateway, name) for name in snapshot.upstreams}
             report["redis"] = await redis_state(gateway)
-        return _reply(report, 503 if gateway.draining else 200)
+        return _reply(report, 200 if ready else 503)
 
     return [Route("/healthz", healthz), Route("/readyz", readyz)]
 
@@ -33,7 +39,7 @@ def routes(gateway: Gateway) -> list[Route]:
 async def redis_state(gateway: Gateway) -> str:
     if gateway.redis is None:
         return "off"
-    return "ok" if await gateway.redis.call("PING") else "down"
+    return "ok" if await gateway.redis.call("EXISTS", "serpgate:1:probe") is not None else "down"
 
 
 def _upstream(gateway: Gateway, name: str) -> Json:

@@ -1,9 +1,12 @@
+import asyncio
 from argparse import Namespace
 
-from gateway.cli import options
+from gateway.cli import options, printable
 from gateway.config.files import Files, shown
-from gateway.policy.lint import warnings
+from gateway.errors import ConfigError, Fault
+from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
+from gateway.state.redis_link import RedisLink
 from gateway.upstream.model import origin_of
 
 
@@ -16,6 +19,8 @@ def run(arguments: Namespace) -> int:
         )
     for name, parsed in snapshot.policies.lists.items():
         print(f"list {name}: {_summary(parsed)}")
+        for warning in list_warnings(parsed):
+            print(f"  {warning}")
     for name, policy in snapshot.policies.by_name.items():
         own = policy.layers[-1]
         allow, deny = (sum(map(len, rule_sets)) for rule_sets in (own.allow, own.deny))
@@ -25,13 +30,31 @@ def run(arguments: Namespace) -> int:
             print(f"  warning: {warning}")
     if snapshot.anonymous is None:
         print(f"clients: {len(snapshot.clients):,}")
+    if url := snapshot.server.redis_url:
+        link = asyncio.run(_tried(url))
+        if link.fault:
+            raise ConfigError(
+                [Fault(shown(loader.path), "server.redis_url", f"Redis {link.fault}")]
+            )
+        print("redis: ok" if link.up else "redis: warning: it cannot be reached from here")
     print(f"{shown(loader.path)} is ok (version {snapshot.version})")
     return 0
 
 
+async def _tried(url: str) -> RedisLink:
+    link = RedisLink(url)
+    # Not yet up, so that it is given time to connect.
+    link.up = False
+    await link.probe()
+    await link.close()
+    return link
+
+
 def _summary(parsed: RuleList) -> str:
     rules = parsed.rules
-    text = f"{len(rules):,} rules read"
+    text = f"{len(rules) + len(parsed.boosted or ()):,} rules read"
+    if parsed.column:
+        text += f" from column {printable(parsed.column)}"
     if paths := sum(bool(p.path) for patterns in rules.patterns.values() for p in patterns):
         text += f" ({paths:,} with a path)"
     if rules.exceptions:

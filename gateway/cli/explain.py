@@ -1,3 +1,4 @@
+import sys
 from argparse import Namespace
 
 import orjson
@@ -5,13 +6,20 @@ import orjson
 from gateway.api.protocols.serper_fields import parse_query
 from gateway.cli import UsageError, options, printable
 from gateway.endpoints import ENDPOINTS, Json
+from gateway.errors import ConfigError
 from gateway.policy.explain import explain
 
 
 def run(arguments: Namespace) -> int:
     if not arguments.urls and arguments.query is None:
         raise UsageError("give a URL to judge, or --query to see what would be sent")
-    policies, routes = options.loader(arguments).load_rules()
+    policies, routes, faults = options.loader(arguments).load_rules()
+    if (
+        name := arguments.policy or policies.default_name
+    ) in policies.names and name not in policies.by_name:
+        raise ConfigError(faults)
+    for fault in faults:
+        print(f"warning: {fault}", file=sys.stderr)
     policy, endpoint = options.policy(arguments, policies), ENDPOINTS[arguments.endpoint]
     report: Json = {"urls": [explain(policy, endpoint, url) for url in arguments.urls]}
     if arguments.query is not None:

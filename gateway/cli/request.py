@@ -12,7 +12,7 @@ from gateway.observe.record import new_id
 from gateway.pipeline.context import RequestContext
 from gateway.policy.policy import Policy
 from gateway.runtime import Gateway
-from gateway.state.limits import Allowance
+from gateway.state.allowance import Allowance
 from gateway.state.quota import Quota
 
 _NAME = "(command line)"

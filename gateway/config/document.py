@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -68,7 +68,7 @@ class Document(Generic[T]):
         except ValidationError as invalid:
             errors = invalid.errors(include_input=False, include_url=False)
         for error in errors:
-            self.fault(_key(error["loc"]), _problem(error))
+            self.fault(_key(error["loc"]), _problem(error, schema))
         for error in errors:
             self.faulty.add(_key(_remove(self.raw, error["loc"])))
         return schema.model_validate(self.raw)
@@ -79,16 +79,30 @@ def _key(location: Sequence[int | str]) -> str:
     return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in parts).removeprefix(".")
 
 
-def _problem(error: ErrorDetails) -> str:
+def _problem(error: ErrorDetails, schema: type[Table]) -> str:
     if error["type"] == "extra_forbidden":
         name = str(error["loc"][-1])
         known = {field for table in Table.__subclasses__() for field in table.model_fields}
         if name in known:
             return "does not belong here; a key belongs to the [section] above it"
-        guesses = difflib.get_close_matches(name.lower(), known, n=1)
+        guesses = difflib.get_close_matches(name.lower(), _keys_at(schema, error["loc"][:-1]), n=1)
         return "unknown key; " + (f"did you mean {guesses[0]}?" if guesses else "remove it")
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return _PROBLEMS.get(error["type"], message)
+
+
+def _keys_at(schema: type[Table], location: Sequence[int | str]) -> list[str]:
+    """The keys that a user may write in the table at this place."""
+    for part in location:
+        if field := schema.model_fields.get(str(part)):
+            schema = _table_in(field.annotation) or schema
+    return [name for name in schema.model_fields if name != "in_order"]
+
+
+def _table_in(annotation: Any) -> type[Table] | None:
+    if annotation in Table.__subclasses__():
+        return cast(type[Table], annotation)
+    return next(filter(None, map(_table_in, get_args(annotation))), None)
 
 
 def _remove(table: dict[str, Any], location: Sequence[int | str]) -> Sequence[int | str]:

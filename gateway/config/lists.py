@@ -1,85 +1,144 @@
-"""List files, parsed once and shared between policies and across reloads."""
+"""List files, parsed once and shared between policies and across reloads.
+
+A list is someone else's file, often replaced by a download. Whatever is wrong with a new copy,
+the last good one stays in force, and nothing else waits for it.
+"""
 
 import hashlib
-import io
+import logging
 import os
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
-from gateway.config.files import Files, Unreadable, stamp
+import charset_normalizer
+
+from gateway.config.files import Files, Stamp, Unreadable, shown
+from gateway.errors import Fault
 from gateway.policy.lists import ListError, RuleList, parse_list
+from gateway.policy.rules import RuleSet
+
+log = logging.getLogger(__name__)
 
 MAX_LIST_BYTES = 64 * 1024 * 1024
+SHRINK_SECONDS = 10
+"""How long a list that was rewritten in place, and came out shorter, must have been still."""
+_MANY_RULES = 100
 # Under the five milliseconds after which Python would take the GIL away mid-turn.
 _WORK_SECONDS = 0.004
 _REST_SECONDS = 0.001
 
+Side = Callable[[RuleList], RuleSet]
+
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
-    stamp: Hashable
+class _Copy:
+    stamp: Stamp | None
     digest: bytes
     parsed: RuleList
+    read_at: float
 
 
 class ListStore:
     def __init__(self) -> None:
-        self._entries: dict[Path, _Entry] = {}
-        self.serving = False
-        """Whether parsing has searches to make way for."""
+        self._good: dict[Path, _Copy] = {}
+        self._latest: dict[Path, _Copy] = {}
+        self._used: dict[Path, _Copy] = {}
+        self._held_back: dict[Path, str] = {}
+        self._serving = False
 
-    def get(self, files: Files, path: Path, name: str) -> RuleList:
-        """Raises Unreadable. `name` is what its rules will call the file."""
-        before, key = files.watch(path), _key(path)
-        entry = self._entries.get(key)
-        if entry is None or entry.stamp != before:
-            with files.open(path, MAX_LIST_BYTES) as file:
-                digest = _digest(file)
-                unchanged = entry.parsed if entry and entry.digest == digest else None
-                entry = _Entry(before, digest, unchanged or self._parse(name, file))
-            if stamp(path) != before:
-                raise Unreadable("changed while it was being read; try again")
-            self._entries[key] = entry
-        files.include(entry.digest)
-        return entry.parsed
+    def begin(self, held_back: dict[Path, str]) -> None:
+        """Start a load, in which these lists keep their last good copies, each for its reason."""
+        self._used, self._held_back = {}, held_back
 
-    def keep_only(self, files: Files) -> None:
-        used = set(map(_key, files.stamps))
-        self._entries = {key: entry for key, entry in self._entries.items() if key in used}
+    def commit(self) -> None:
+        """The load succeeded, so the copies that it used are now the good ones."""
+        self._good, self._serving = self._used, True
+        self._latest = {key: copy for key, copy in self._latest.items() if key in self._used}
 
-    def _parse(self, name: str, file: BinaryIO) -> RuleList:
-        file.seek(0)
-        with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
-            try:
-                return parse_list(
-                    name, chain.from_iterable(_in_turns(text)) if self.serving else text
-                )
-            except ListError as error:
-                raise Unreadable(str(error)) from None
+    @property
+    def changed(self) -> list[Path]:
+        """The lists of which this load used a new copy, and that have an older one."""
+        return [
+            k
+            for k, c in self._used.items()
+            if k in self._good and c.parsed is not self._good[k].parsed
+        ]
+
+    def get(self, files: Files, path: Path, name: str, side: Side) -> tuple[RuleList, RuleSet]:
+        """Raises Unreadable if there is no good copy. `name` is what its rules call the file."""
+        key = Path(os.path.normpath(path))
+        try:
+            if key not in self._used:
+                self._used[key] = self._current(files, path, key, name, side)
+            copy = self._used[key]
+            files.include(copy.digest)
+            return copy.parsed, side(copy.parsed)
+        except ListError as error:
+            raise Unreadable(str(error)) from None
+
+    def _current(self, files: Files, path: Path, key: Path, name: str, side: Side) -> _Copy:
+        good = self._good.get(key)
+        try:
+            copy = self._latest[key] = self._read(files, path, self._latest.get(key), name)
+            side(copy.parsed)
+            if key in self._held_back:
+                raise Unreadable(self._held_back[key])
+            if good and not files.forced:
+                _check_whole(copy, good, files)
+        except (Unreadable, ListError) as error:
+            if good is None:
+                raise
+            files.held.append(Fault(shown(path), "", f"{error}; its last good copy is in force"))
+            return good
+        return copy
+
+    def _read(self, files: Files, path: Path, latest: _Copy | None, name: str) -> _Copy:
+        stamp = files.watch(path)
+        if latest and latest.stamp == stamp:
+            return latest
+        content = files.content(path, MAX_LIST_BYTES)
+        digest = hashlib.sha256(content).digest()
+        if latest and latest.digest == digest:
+            return _Copy(stamp, digest, latest.parsed, time.monotonic())
+        text = _decode(content)
+        del content
+        parsed = parse_list(name, text, _rest() if self._serving else lambda: None)
+        if parsed and parsed.mostly_skipped:
+            log.warning("%s: most lines were skipped; `serpgate check` says why", shown(path))
+        return _Copy(stamp, digest, parsed, time.monotonic())
 
 
-def _digest(file: BinaryIO) -> bytes:
-    digest = hashlib.sha256()
-    while block := file.read(1024 * 1024):
-        if b"\0" in block:
-            raise Unreadable("is binary or UTF-16, not a list; save it as UTF-8 text")
-        digest.update(block)
-    return digest.digest()
+def _check_whole(new: _Copy, good: _Copy, files: Files) -> None:
+    """A download that has paused or died leaves the same file, with fewer rules."""
+    before, now = len(good.parsed), len(new.parsed)
+    if now >= before or not (new.stamp and good.stamp and new.stamp.inode == good.stamp.inode):
+        return
+    shrank = f"was rewritten in place, and went from {before:,} rules to {now:,}"
+    if before - now > max(_MANY_RULES, before // 10):
+        raise Unreadable(f"{shrank}; if it is whole, send SIGHUP or replace it by a rename")
+    if time.monotonic() < new.read_at + SHRINK_SECONDS:
+        files.unsettled = True
+        raise Unreadable(f"{shrank}; it is used once it has been still for {SHRINK_SECONDS} s")
 
 
-def _key(path: Path) -> Path:
-    return Path(os.path.normpath(path))
+def _decode(content: bytes) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    best = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100).best()
+    if best is None or "\0" in (text := str(best)):
+        raise Unreadable("is binary, not a list; save it as UTF-8 text")
+    return text
 
 
-def _in_turns(text: io.TextIOWrapper) -> Iterator[list[str]]:
+def _rest() -> Callable[[], None]:
     """A thread that never sleeps makes the event loop wait for the GIL after each system call."""
     turn_ends = time.monotonic() + _WORK_SECONDS
-    while lines := text.readlines(2048):
-        yield lines
+
+    def rest() -> None:
+        nonlocal turn_ends
         if time.monotonic() > turn_ends:
             time.sleep(_REST_SECONDS)
             turn_ends = time.monotonic() + _WORK_SECONDS
+
+    return rest

@@ -22,13 +22,17 @@ class LiveConfig:
         files = Files()
         self._loader = loader
         self._good = self.snapshot = loader.load(files)
+        self._texts = files.texts
         self._watcher = Watcher(files.stamps)
         self._revocations = Watcher(self._key_stamps(files))
+        self._forced = False
         self.faults: tuple[Fault, ...] = ()
-        """Why the files on disk are not the snapshot in force."""
+        """Why the files on disk are not all in force."""
         self.reloads: Counter[str] = Counter()
 
     def reload(self) -> None:
+        """On the operator's word, which also vouches for a list that has shrunk."""
+        self._forced = True
         self._watcher.force()
 
     async def run(self, on_swap: Callable[[Snapshot], None]) -> None:
@@ -38,17 +42,18 @@ class LiveConfig:
             group.create_task(self._revoke_on_change())
 
     async def _reload_on_change(self, on_swap: Callable[[Snapshot], None]) -> None:
+        files = Files()
         while True:
-            await self._watcher.changed()
-            files = Files()
+            still = await self._watcher.changed(or_soon=files.unsettled)
+            files, self._forced = Files(still, self._texts, self._forced), False
             result = await asyncio.to_thread(self._load, files)
-            if not await self._watcher.held_still(files.stamps):
-                continue
+            self._watcher.seen = files.stamps
             if isinstance(result, Snapshot):
                 self._swap(result, files)
                 on_swap(result)
             else:
-                self._keep_last_good(result)
+                self.reloads["refused"] += 1
+                self._report(result, f"reload refused, keeping config {self._good.version}")
 
     def _load(self, files: Files) -> Snapshot | tuple[Fault, ...]:
         try:
@@ -60,13 +65,20 @@ class LiveConfig:
             return (Fault(shown(self._loader.path), "", "could not be loaded; see the log"),)
 
     def _swap(self, snapshot: Snapshot, files: Files) -> None:
+        # A file that has not settled is tried again and again, and that is not news.
+        if snapshot.version != self._good.version or not files.unsettled:
+            log.info("config %s is live", snapshot.version)
+            for key in snapshot.restart_needed:
+                log.warning("%s has changed, and needs a restart to take effect", key)
+        revoked = self._good.clients.keys() - self.snapshot.clients.keys()
         self._good = self.snapshot = snapshot
-        self.faults = ()
+        if revoked and not files.kept.isdisjoint(self._key_stamps(files)):
+            standing = {key: c for key, c in snapshot.clients.items() if key not in revoked}
+            self.snapshot = replace(snapshot, clients=standing)
+        self._texts = files.texts
         self.reloads["applied"] += 1
         self._revocations.seen = self._key_stamps(files)
-        log.info("config %s is live", snapshot.version)
-        for key in snapshot.restart_needed:
-            log.warning("%s has changed, and needs a restart to take effect", key)
+        self._report(tuple(files.held), "held back")
 
     def _key_stamps(self, files: Files) -> Stamps:
         """Of the files that the good snapshot was read from, those that can revoke a key."""
@@ -74,25 +86,29 @@ class LiveConfig:
         key_files = (config.parent / t.key_file for t in tables if t and t.key_file)
         return {path: files.stamps[path] for path in (config, *key_files)}
 
-    def _keep_last_good(self, faults: tuple[Fault, ...]) -> None:
+    def _report(self, faults: tuple[Fault, ...], outcome: str) -> None:
+        if faults != self.faults:
+            for fault in faults:
+                log.error("%s: %s", outcome, fault)
         self.faults = faults
-        self.reloads["refused"] += 1
-        for fault in faults:
-            log.error("reload refused, keeping config %s: %s", self._good.version, fault)
 
     async def _revoke_on_change(self) -> None:
         """Apart from reloads, so that neither a broken file nor a long list delays a lock-out."""
+        files = Files()
         while True:
-            await self._revocations.changed()
-            good, files = self._good, Files()
+            still = await self._revocations.changed(or_soon=files.unsettled)
+            good, files = self._good, Files(still, self._texts)
             if not good.clients:
                 continue
             clients = await asyncio.to_thread(
                 unrevoked, self._loader.path, files, good, self.snapshot
             )
-            if not await self._revocations.held_still(files.stamps) or self._good is not good:
+            if self._good is not good:
                 self._revocations.force()
-            else:
-                for digest in self.snapshot.clients.keys() - clients.keys():
-                    log.info("the key of client %s is revoked", good.clients[digest].name)
-                self.snapshot = replace(good, clients=clients)
+                continue
+            if files.kept:
+                # Last good content says nothing new, and must not let a revoked key back in.
+                clients = {key: clients[key] for key in clients.keys() & self.snapshot.clients}
+            for digest in self.snapshot.clients.keys() - clients.keys():
+                log.info("the key of client %s is revoked", good.clients[digest].name)
+            self.snapshot = replace(good, clients=clients)

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 from gateway.config.clients import load_anonymous, load_clients
@@ -15,7 +16,7 @@ from gateway.config.snapshot import Snapshot
 from gateway.config.upstreams import load_routes, load_upstreams, require_extra
 from gateway.endpoints import Endpoint
 from gateway.errors import ConfigError, Fault
-from gateway.state.redis_link import RedisLink
+from gateway.state.redis_client import check_url
 from gateway.upstream.model import Route, Upstream, origin_of
 
 DEFAULT_PATH = "config/gateway.toml"
@@ -37,7 +38,25 @@ class Loader:
 
     def load(self, files: Files, previous: Snapshot | None = None) -> Snapshot:
         """Raises ConfigError. Either way, `files` then says what to watch."""
-        self._lists.serving = previous is not None
+        try:
+            return self._load(files, previous, {})
+        except ConfigError as error:
+            failed_tests = [fault for fault in error.faults if fault.key.startswith("tests.")]
+            if not failed_tests or not (changed := self._lists.changed):
+                raise
+            refusal = ConfigError(error.faults)
+        # A line in someone else's list must not hold up the operator's own edits.
+        why = f"fails a policy's test ({'; '.join(map(str, failed_tests))})"
+        for suspects in (*([path] for path in changed), changed):
+            files.restart()
+            with suppress(ConfigError):
+                return self._load(files, previous, dict.fromkeys(suspects, why))
+        raise refusal
+
+    def _load(
+        self, files: Files, previous: Snapshot | None, held_back: dict[Path, str]
+    ) -> Snapshot:
+        self._lists.begin(held_back)
         config = self._open(files)
         wanted = config.value.server
         started = previous.server if previous else wanted
@@ -70,18 +89,21 @@ class Loader:
         )
         if files.faults:
             raise ConfigError(files.faults)
-        self._lists.keep_only(files)
+        self._lists.commit()
         return snapshot
 
-    def load_rules(self) -> tuple[Policies, dict[Endpoint, Route]]:
-        """Policies and routes without their keys, for questions that send nothing."""
+    def load_rules(self) -> tuple[Policies, dict[Endpoint, Route], list[Fault]]:
+        """Policies and routes without their keys, for questions that send nothing.
+
+        A policy that cannot be loaded is left out, and one that fails its tests is not.
+        """
         files = Files()
         config = self._open(files)
         policies = load_policies(config, self._lists)
         routes = load_routes(config, load_upstreams(config, with_keys=False))
-        if files.faults:
+        if config.faulty:
             raise ConfigError(files.faults)
-        return policies, routes
+        return policies, routes, files.faults
 
     def _open(self, files: Files) -> Config:
         config = Document(files, self.path, GatewayFile)
@@ -115,7 +137,7 @@ def _check_redis(config: Config, url: str) -> None:
     require_extra(config, "server.redis_url", "redis")
     if not config.has_fault("server.redis_url"):
         try:
-            RedisLink(url)
+            check_url(url)
         except (ValueError, TypeError):
             config.fault("server.redis_url", "must be like redis://host:6379/0")
 

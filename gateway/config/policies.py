@@ -31,7 +31,7 @@ class Policies:
 
     def lookup(self, config: Config, key: str, name: str) -> Policy | None:
         if name not in self.names and not config.has_fault("policy_dir"):
-            config.fault(key, _no_such_policy(self.names))
+            config.fault(key, _no_such_policy(name, self.names))
         return self.by_name.get(name)
 
 
@@ -62,9 +62,13 @@ def load_policies(config: Config, store: ListStore) -> Policies:
     return policies
 
 
-def _no_such_policy(names: Collection[str]) -> str:
+def _no_such_policy(name: str, names: Collection[str]) -> str:
     found = f"the policies there are: {', '.join(names)}" if names else "there is none"
-    return f"names no NAME.toml in policy_dir; {found}"
+    # Anything that does not look like a name may be a pasted secret.
+    missing = (
+        f"{name}.toml" if re.fullmatch(r"[a-zA-Z][a-zA-Z_. -]{0,40}\d{0,4}", name) else "such file"
+    )
+    return f"there is no {missing} in policy_dir; {found}"
 
 
 def _layer(name: str, file: _File, store: ListStore, policies: Policies) -> Layer:
@@ -101,12 +105,13 @@ def _rule_sets(file: _File, side: str, store: ListStore, policies: Policies) -> 
     rule_sets = [_inline(file, f"{side}_domains"), _inline(file, f"{side}_tlds")]
     for index, entry in enumerate(getattr(file.value, f"{side}_lists")):
         try:
-            parsed = store.get(file.files, file.beside(entry), os.path.normpath(entry))
+            use = RuleList.to_allow if side == "include" else RuleList.to_deny
+            parsed, rules = store.get(file.files, file.beside(entry), os.path.normpath(entry), use)
         except Unreadable as error:
             file.fault(f"{side}_lists[{index}]", f"the file that it names {error}")
         else:
             policies.lists[parsed.rules.file] = parsed
-            rule_sets.append(parsed.rules)
+            rule_sets.append(rules)
     return tuple(filter(None, rule_sets))
 
 
@@ -127,7 +132,7 @@ def _chain(name: str, files: dict[str, _File]) -> list[str]:
     chain = [name]
     while (parent := files[chain[0]].value.extends) is not None:
         if parent not in files:
-            files[chain[0]].fault("extends", _no_such_policy(files))
+            files[chain[0]].fault("extends", _no_such_policy(parent, files))
         elif parent in chain:
             loop = " -> ".join([*reversed(chain), parent])
             files[name].fault("extends", f"is a cycle ({loop}); remove one link")

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from gateway import providers
 from gateway.endpoints import ENDPOINTS
 from gateway.policy.hosts import normalize_domain, normalize_suffix
+from gateway.policy.query import MAX_SHARDS
 
 MAX_INLINE_DOMAINS = 10
 NAME_PATTERN = r"\w[\w.@-]{0,63}"
@@ -71,7 +72,9 @@ Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "must be an environment var
 Sha256 = Annotated[
     str, _matching(r"[0-9a-fA-F]{64}", "must be 64 hex digits; `serpgate key new` prints them")
 ]
-RedisUrl = Annotated[str, _matching(r"(rediss?|unix)://\S+", "must be like redis://host:6379/0")]
+RedisUrl = Annotated[
+    str, _matching(r"(rediss?(\+sentinel)?|unix)://\S+", "must be like redis://host:6379/0")
+]
 Seconds = Annotated[float, Field(gt=0, le=300)]
 Count = Annotated[int, Field(gt=0, le=10**12)]
 EndpointName = Annotated[str, _one_of(*ENDPOINTS)]
@@ -181,5 +184,5 @@ class PolicyFile(Table):
     max_results: Count | None = None
     query_operators: bool | None = None
     trust_displayed_link: bool | None = None
-    max_query_shards: Annotated[int, Field(ge=1, le=10)] | None = None
+    max_query_shards: Annotated[int, Field(ge=1, le=MAX_SHARDS)] | None = None
     tests: TestsTable = TestsTable()

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import watchfiles
 
+from gateway.config import files
 from gateway.config.files import Stamps, stamps
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.4
-SETTLE_SECONDS = 0.25
+_SETTLE_ROUNDS = 4
 
 
 class Watcher:
@@ -30,31 +31,24 @@ class Watcher:
     async def look(self) -> Stamps:
         return await asyncio.to_thread(stamps, list(self.seen))
 
-    async def changed(self) -> None:
-        """Return once the files differ from `seen` and have been still for a moment."""
+    async def changed(self, *, or_soon: bool = False) -> Stamps:
+        """Wait until the files differ from `seen`, and return those that have then been still.
+
+        An edit of several files gets a moment to finish, but one that never does holds up no other.
+        """
         while (now := await self.look()) == self.seen and not self._forced:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._nudge.wait(), POLL_SECONDS)
             self._nudge.clear()
+            self._forced |= or_soon
         self._forced = False
-        # Half a list still parses.
-        while True:
-            await asyncio.sleep(SETTLE_SECONDS)
+        for _ in range(_SETTLE_ROUNDS):
+            await asyncio.sleep(files.SETTLE_SECONDS)
             before, now = now, await self.look()
             if now == before:
-                self.seen = now
-                return
-
-    async def held_still(self, read: Stamps) -> bool:
-        """Whether a load that began after `changed` saw each file whole. If not, go again."""
-        settled, self.seen = self.seen, read
-        if not read.keys() <= settled.keys():
-            await asyncio.sleep(SETTLE_SECONDS)
-        same = all(settled.get(path, stamp) == stamp for path, stamp in read.items())
-        if same and await self.look() == read:
-            return True
-        self.force()
-        return False
+                break
+        self.seen = now
+        return {path: stamp for path, stamp in now.items() if before.get(path) == stamp}
 
     async def listen(self) -> None:
         # Cancelling does not reach watchfiles' thread, so it is told to stop instead.

@@ -9,7 +9,7 @@ from gateway.endpoints import Endpoint
 from gateway.errors import GatewayError
 from gateway.model.caller import Caller
 from gateway.model.step import Step
-from gateway.state.limits import Allowance
+from gateway.state.allowance import Allowance
 
 
 @dataclass(slots=True)

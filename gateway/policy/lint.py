@@ -1,12 +1,14 @@
 """Warnings about policies that load, but may not do what their author meant."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gateway.endpoints import ENDPOINTS, SEARCH
 from gateway.errors import GatewayError
 from gateway.policy.hosts import suffixes, within
+from gateway.policy.lists import RuleList
 from gateway.policy.policy import Layer, Policy
-from gateway.policy.query import NO_STEERING, compose, room
+from gateway.policy.query import MAX_SHARDS, NO_STEERING, Steering, compose, room
 from gateway.policy.rules import Rule, RuleSet
 
 _TYPICAL_QUERY = "x" * 40
@@ -24,6 +26,17 @@ def warnings(policy: Policy) -> Iterator[str]:
             yield f"exempts /{name} from its own rules only; those of {governs[0]} still apply"
     yield from _dead_rules(policy, own)
     yield from _steering(policy)
+
+
+def list_warnings(parsed: RuleList) -> Iterator[str]:
+    if parsed.mostly_skipped:
+        yield "WARNING: most of its lines were skipped, so it does far less than it seems to"
+    table = parsed.rules.domains
+    if narrow := sorted(name for name in table.starting("www.") if not table.find(name[4:])):
+        yield (
+            f"warning: rules that cover only www. and not the rest of the site: {len(narrow):,}, "
+            f"such as {narrow[0]}"
+        )
 
 
 def _dead_rules(policy: Policy, own: Layer) -> Iterator[str]:
@@ -109,7 +122,12 @@ def _steering(policy: Policy) -> Iterator[str]:
         yield f"its domains leave only {space} characters for a query; move some to a list"
         return
     if applied.needs_source and not any("(site:" in query for query in sent):
+        fix = ", or raise max_query_shards" if _shards_would_do(steering) else ""
         yield (
             "its allow set is too wide to steer the query, so searches may come back nearly "
-            "empty; narrow it, or raise max_query_shards"
+            f"empty; narrow it{fix}"
         )
+
+
+def _shards_would_do(steering: Steering) -> bool:
+    return len(compose(_TYPICAL_QUERY, replace(steering, max_shards=MAX_SHARDS))) > 1

@@ -8,6 +8,7 @@ from gateway.policy.hosts import suffixes
 from gateway.policy.narrowing import Narrowing
 
 MAX_QUERY = 500
+MAX_SHARDS = 10
 GOOGLE_READS_WORDS = 32
 
 

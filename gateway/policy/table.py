@@ -1,5 +1,6 @@
 """A set of domains that can hold millions."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -39,6 +40,10 @@ class DomainTable:
                 return host, int(bucket[start:].split(maxsplit=2)[1])
             host = host.partition(".")[2]
         return None
+
+    def starting(self, prefix: str) -> list[str]:
+        pattern = re.compile(rb"\n(%s\S*)" % re.escape(prefix).encode())
+        return [name.decode() for each in self._buckets.values() for name in pattern.findall(each)]
 
     def __contains__(self, domain: str) -> bool:
         return (found := self.find(domain)) is not None and found[0] == domain

@@ -14,6 +14,8 @@ _SCHEMA = f"""
         reserved INTEGER NOT NULL,
         PRIMARY KEY (client, day)
     ) WITHOUT ROWID;
+    -- For outages of Redis. 0.1.0 does not know this table, and can still open the file.
+    CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
     PRAGMA user_version = {SCHEMA_VERSION};
     COMMIT;
 """
@@ -59,11 +61,22 @@ class Ledger:
             (client, day, total),
         )
 
-    def release(self, client: str, day: int, count: int) -> None:
+    def add(self, client: str, day: int, count: int) -> None:
         self._db.execute(
-            "UPDATE usage SET reserved = max(reserved - ?3, 0) WHERE client = ?1 AND day = ?2",
+            "INSERT INTO usage VALUES (?1, ?2, max(?3, 0)) ON CONFLICT DO UPDATE"
+            " SET reserved = max(reserved + ?3, 0)",
             (client, day, count),
         )
+
+    def note(self, name: str) -> int | None:
+        row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+        return int(row[0]) if row else None
+
+    def set_note(self, name: str, value: int | None) -> None:
+        if value is None:
+            self._db.execute("DELETE FROM notes WHERE name = ?", (name,))
+        else:
+            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))
 
     def close(self) -> None:
         self._db.close()

@@ -26,6 +26,10 @@ def over_day(quota: Quota, now: int) -> GatewayError:
     return GatewayError(429, "daily_limit", message, retry_after=str(DAY - now % DAY))
 
 
+def unavailable(why: str) -> GatewayError:
+    return GatewayError(503, "limits_unavailable", why, retry_after="5")
+
+
 @dataclass(slots=True)
 class Window:
     """Requests in the last minute, by the second."""
@@ -34,6 +38,9 @@ class Window:
     total: int = 0
 
     def count(self, now: int) -> int:
+        # A second in the future is from a clock that has since been corrected.
+        while self.seconds and self.seconds[-1][0] > now + MINUTE:
+            self.total -= self.seconds.pop()[1]
         while self.seconds and self.seconds[0][0] <= now - MINUTE:
             self.total -= self.seconds.popleft()[1]
         return self.total
@@ -65,15 +72,45 @@ class Window:
 
 
 @dataclass(slots=True)
+class Stretch:
+    """One client's requests here, from one connection to Redis to the next."""
+
+    counted: int = 0
+    """Those that Redis is known to have."""
+    served: int = 0
+    reported: bool = False
+
+    def serve(self, count: int) -> None:
+        self.served += count
+        self.reported = False
+
+
+@dataclass(slots=True)
 class Tally:
+    """One client's day."""
+
     client: str
     day: int
     used: int = 0
-    """Today's requests, on every replica as far as this one knows."""
+    """On every replica, as far as this one knows."""
     loaded: bool = False
     """Whether `used` includes what the ledger holds."""
     spare: int = 0
-    """Reserved in the ledger and not yet used."""
-    unshared: int = 0
-    """Served while Redis was away, and not yet added there."""
-    window: Window = field(default_factory=Window)
+    """Reserved in the ledger and not yet used. Below zero, used and not yet written down."""
+    shared: int = 0
+    version: int = 0
+    """Redis's count, and its version, when last heard of."""
+    stretches: dict[int, Stretch] = field(default_factory=dict)
+    withheld: int | None = None
+    """During an outage, what is set aside for the other replicas."""
+
+    @property
+    def uncounted(self) -> int:
+        return sum([stretch.served - stretch.counted for stretch in self.stretches.values()])
+
+    def learn(self, version: int, shared: int) -> None:
+        if version >= self.version:
+            self.version, self.shared = version, shared
+        used = self.shared + self.uncounted
+        self.spare = self.spare - (used - self.used) if self.loaded else 0
+        self.used = used

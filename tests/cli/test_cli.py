@@ -200,3 +200,33 @@ async def test_the_demo_needs_nothing_and_follows_its_policy_file(stack, tmp_pat
         return len(await demo.links()) == 1
 
     await until(follows)
+
+
+async def test_explain_works_while_another_policy_is_broken(cli, site):
+    site.write("policies/failing.toml", f'allow_all = true\n[tests]\ndeny = ["{OK}"]')
+    site.write("policies/broken.toml", "[")
+    status, output = await cli("explain", BAD, "--config", site.config)
+    assert (status, "denied by bad.example" in output, output.count("warning")) == (0, True, 2)
+    assert (await cli("explain", BAD, "--policy", "broken", "--config", site.config))[0] == 1
+
+
+async def test_check_names_the_column_and_warns_of_www_and_of_skipped_lines(cli, site):
+    site.write("policies/a.csv", "id,source_url\n1,https://www.a.example\n2,b.example")
+    site.write("policies/b.txt", "a.example\n/x/\n/y/")
+    site.write(site.policy, 'exclude_lists = ["a.csv", "b.txt"]')
+    output = (await cli("check", "--config", site.config))[1]
+    assert '2 rules read from column "source_url"' in output
+    assert "only www. and not the rest of the site: 1, such as www.a.example" in output
+    assert output.count("WARNING: most of its lines") == 1
+
+
+async def test_hints_lead_somewhere(cli, site):
+    site.write("policies/wide.txt", "\n".join(f"site-{n}.example" for n in range(900)))
+    site.write(site.policy, 'include_lists = ["wide.txt"]')
+    output = (await cli("check", "--config", site.config))[1]
+    assert ("too wide" in output, "max_query_shards" in output) == (True, False)
+    site.write(site.policy, 'extends = "basis"\nmax_retrie = 1')
+    site.configure(main="max_retrie = 1")
+    output = (await cli("check", "--config", site.config))[1]
+    assert "there is no basis.toml" in output
+    assert output.count("did you mean max_retries") == 1

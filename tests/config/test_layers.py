@@ -105,7 +105,7 @@ async def test_an_exemption_lifts_only_its_own_policys_rules(site, start, upstre
     assert await images() == [OK, GOV]
 
 
-async def test_a_reload_that_fails_the_policys_own_tests_is_refused(site, start):
+async def test_a_list_that_fails_the_policys_own_tests_is_held_back(site, start):
     site.write(LIST, "bad.example")
     tests = f'[tests]\nallow = ["{OK}"]\ndeny = ["{BAD}"]'
     gateway = await start(policy=f'exclude_lists = ["list.txt"]\n{tests}')
@@ -129,8 +129,6 @@ def test_a_test_that_could_never_fail_is_an_error(site):
     [
         ("<html><body>502 Bad Gateway</body></html>", "HTML"),
         (gzip.compress(b"ok.example", mtime=0), "binary"),
-        ("ok.example".encode("utf-16"), "UTF-16"),
-        ("bücher.de".encode("cp1252"), "not UTF-8"),
         ("", "no usable rule"),
         ("ok.example\n" * 200, "larger than the limit"),
     ],
@@ -152,6 +150,13 @@ async def test_a_list_from_a_spreadsheet_reads_as_a_clean_one(site, start, newli
     rows = ["\ufeffOur list;", ";", "Reason;Domain", "spam;BAD.EXAMPLE ", ";", "x;agency.gov"]
     site.write(LIST, newline.join(rows))
     assert await (await start(policy='exclude_lists = ["list.txt"]')).links() == [OK]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_list_reads_alike_in_any_usual_encoding(site, encoding):
+    site.write(LIST, "domain\r\nbücher.de\r\n".encode(encoding))
+    site.write(site.policy, 'exclude_lists = ["list.txt"]')
+    assert site.load().policies.lists["list.txt"].rules.hosts() == ["xn--bcher-kva.de"]
 
 
 async def test_policies_share_a_list_and_an_unchanged_one_is_not_parsed_again(site, start):

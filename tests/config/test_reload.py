@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from gateway.config import watcher
+from gateway.config import files, lists, watcher
 from tests.support import until
 from tests.support.gateway import DENY, client, upstream_table
 from tests.support.upstream import Answer, page
@@ -16,6 +16,11 @@ DENY_OK = 'exclude_domains = ["ok.example"]'
 @pytest.fixture(autouse=True)
 def _two_results(upstream):
     upstream.returns(OK, BAD)
+
+
+async def gives(gateway, links, **options):
+    response = await gateway.search(**options)
+    return response.is_success and [row["link"] for row in response.json()["organic"]] == links
 
 
 async def test_an_edit_in_place_or_by_rename_is_picked_up_again_and_again(gateway, site):
@@ -83,7 +88,7 @@ async def test_a_broken_emptied_or_deleted_file_keeps_the_last_good(
 
 
 async def test_a_list_is_not_used_while_it_is_being_written(site, start, monkeypatch):
-    monkeypatch.setattr(watcher, "SETTLE_SECONDS", 1)
+    monkeypatch.setattr(files, "SETTLE_SECONDS", 1)
     site.write("policies/list.txt", "bad.example")
     gateway = await start(policy='exclude_lists = ["list.txt"]')
     with (site.policy.parent / "list.txt").open("w", buffering=1) as file:
@@ -92,8 +97,7 @@ async def test_a_list_is_not_used_while_it_is_being_written(site, start, monkeyp
             assert await gateway.links() == [OK]
             await asyncio.sleep(0.05)
         file.write("bad.example\nok.example\n")
-    await until(gateway.gateway.config.reloads.total)
-    assert await gateway.links() == []
+    await until(lambda: gives(gateway, []))
 
 
 async def test_a_rotated_key_file_is_picked_up(site, start, upstream):
@@ -189,3 +193,106 @@ async def test_100_edits_under_50_callers_fail_nothing_and_mix_nothing(
     for name, server in pairs.items():
         sent = {(seen.headers["x-api-key"], seen.json["q"]) for seen in server.seen}
         assert sent == {(f"key-{name}", f"(query) -site:{name}.example")}
+
+
+LISTED = 'exclude_lists = ["list.txt"]'
+LIST = "policies/list.txt"
+
+
+def names(count):
+    return "".join(f"site{n}.example\n" for n in range(count))
+
+
+async def test_a_download_that_pauses_is_never_loaded(quick_reload, site, start, monkeypatch):
+    monkeypatch.setattr(lists, "SHRINK_SECONDS", 0)
+    site.write(LIST, "bad.example")
+    gateway = await start(policy=LISTED)
+    with (site.folder / LIST).open("w", buffering=1) as file:
+        file.write(names(5))
+        await until(lambda: "still being written" in gateway.faults)
+        assert await gateway.links() == [OK]
+        file.write("bad.example\nok.example\n")
+    await until(lambda: gives(gateway, []))
+    assert not gateway.faults
+
+
+async def test_a_download_that_died_waits_for_the_operator(quick_reload, site, start, monkeypatch):
+    monkeypatch.setattr(lists, "SHRINK_SECONDS", 0)
+    site.write(LIST, f"{names(1000)}bad.example")
+    gateway = await start(policy=LISTED)
+    await gateway.edit(LIST, names(500))
+    await until(lambda: "from 1,001 rules to 500" in gateway.faults)
+    assert await gateway.links() == [OK]
+    gateway.gateway.config.reload()
+    await until(lambda: gives(gateway, [OK, BAD]))
+
+
+async def test_a_line_removed_in_place_takes_a_little_longer(
+    quick_reload, site, start, monkeypatch
+):
+    site.write(LIST, f"{names(2)}bad.example")
+    gateway = await start(policy=LISTED)
+    await gateway.edit(LIST, names(2))
+    assert await gateway.links() == [OK]
+    monkeypatch.setattr(lists, "SHRINK_SECONDS", 0)
+    await until(lambda: gives(gateway, [OK, BAD]))
+
+
+async def test_a_shorter_list_that_is_renamed_into_place_is_used_at_once(quick_reload, site, start):
+    site.write(LIST, f"{names(1000)}bad.example")
+    gateway = await start(policy=LISTED)
+    site.write("new", names(1))
+    await gateway.after(lambda: (site.folder / "new").replace(site.folder / LIST))
+    assert await gateway.links() == [OK, BAD]
+
+
+@pytest.mark.parametrize("restless", [LIST, "policies/other.toml", "b.key"])
+async def test_a_file_that_keeps_changing_holds_up_no_other(site, start, stack, restless):
+    contents = {
+        LIST: "site{}.example",
+        "policies/other.toml": "allow_all = true #{}",
+        "b.key": "k{}",
+    }
+    for name, content in contents.items():
+        site.write(name, content.format(""))
+    others = client("a"), '[clients.b]\nkey_file = "b.key"'
+    gateway = await start(*others, client("gone"), policy=LISTED)
+
+    async def churn():
+        for n in itertools.count():
+            site.write("next", contents[restless].format(n))
+            (site.folder / "next").replace(site.folder / restless)
+            await asyncio.sleep(0.01)
+
+    stack.callback(asyncio.create_task(churn()).cancel)
+    site.write(site.policy, f"{LISTED}\n{DENY}")
+    site.configure(*others)
+    await until(lambda: gives(gateway, [OK], client="a"))
+    assert (await gateway.search(client="gone")).status_code == 403
+    await until(lambda: "keeps changing" in gateway.faults)
+    assert (await gateway.ready())["config_stale"]
+
+
+@pytest.mark.parametrize("bad_copy", ["bad.example\nok.example", "<html>"])
+async def test_a_bad_list_does_not_block_key_rotation(
+    quick_reload, site, start, upstream, bad_copy
+):
+    files = {
+        LIST: "bad.example",
+        "policies/more.txt": "a.example",
+        "up.key": "old",
+        "a.key": "key-1",
+    }
+    for name, content in files.items():
+        site.write(name, content)
+    table = upstream_table("main", upstream.url, 'api_key_file = "up.key"', key=None)
+    policy = f'exclude_lists = ["list.txt", "more.txt"]\n[tests]\nallow = ["{OK}"]'
+    gateway = await start('[clients.a]\nkey_file = "a.key"', upstreams=table, policy=policy)
+    upstream.returns(OK, BAD, "https://b.example/")
+    changes = {LIST: bad_copy, "policies/more.txt": "b.example", "up.key": "new", "a.key": "key-2"}
+    for name, content in changes.items():
+        site.write(name, content)
+    await until(lambda: gives(gateway, [OK], client="2"))
+    assert upstream.seen[-1].headers["x-api-key"] == "new"
+    assert (await gateway.search(client="1")).status_code == 403
+    assert "list.txt" in gateway.faults

@@ -8,6 +8,10 @@ from tests.support import DATA, needs_data
 from tests.support.policies import policy
 
 
+def parse(lines):
+    return parse_list("list", lines if isinstance(lines, str) else "\n".join(lines))
+
+
 def denied(lines, url):
     return not policy(deny=lines).judge.link(url).allowed
 
@@ -30,16 +34,36 @@ def denied(lines, url):
         "rank\thost\n1\ta.example\n2\tb.example",
         "rank,host\n#N/A,a.example\n#2,c.example\n#DIV/0!,b.example",
         'domain\n"a.example"\nb.example',
+        "a.example/,fake,,\nb.example,fake,,",
+        "a.example/,fake,,\nb.example\n# note",
+        "https://a.example/;satire\nhttps://b.example/;satire;x",
+        "900000,a.example\n900001,b.example",
+        "Top sites\n1;a.example;x\n2;b.example;y\n\n",
+        "source_url,source_url_normalized\nhttps://www.a.example,a.example\n,b.example",
+        '[\n {"url": "https://c.example", "domains": [\n"a.example",\n"b.example"]}]',
+        '["a.example", "https://b.example/"]',
+        '{"a.example": {"type": "fake", "url": "https://c.example"}, "b.example": {}}',
+        '{"version": "1.2", "blocklist": ["a.example", "b.example"]}',
+        '||a.example^$doc,popup\n||b.example^$all,reason="x, y"',
+        "||c.org^\n||a.example^\n||c.org^$badfilter\n||b.example^\n||b.example^$doc,badfilter",
+        "! name: x\n$discard,site=a.example\n$site=b.example,discard\n$boost=2,site=c.example",
+        "address=/a.example/#\nserver=/b.example/",
+        "local=/a.example/b.example/",
+        'server:\nlocal-zone: "a.example." always_nxdomain\n  local-data: "b.example A 0.0.0.0"',
+        "$TTL 2h\n@ IN SOA localhost. root.localhost. (1 6h 1h 1w 2h)\n  IN NS localhost.\n"
+        "a.example CNAME .\n*.a.example CNAME .\n"
+        "$ORIGIN rpz.lan.\nb.example.rpz.lan. 60 IN CNAME *.",
+        ".a.example\n.b.example",
     ],
 )
 def test_every_format_reads_alike(text):
-    rules = parse_list("list", text.splitlines(keepends=True)).rules
+    rules = parse(text).to_deny()
     assert rules.hosts() == ["a.example", "b.example"]
     assert not rules.patterns
 
 
 def test_a_stray_line_break_inside_a_line_is_no_crash():
-    assert parse_list("list", ["x\ry,z", "a.example"]).rules.hosts() == ["a.example"]
+    assert parse(["x\ry,z", "a.example"]).rules.hosts() == ["a.example"]
 
 
 def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
@@ -56,7 +80,7 @@ def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
         "ne*ws.example": "invalid domain",
     }
     for line, kind in lines.items():
-        parsed = parse_list("list", ["a.example", line])
+        parsed = parse(["a.example", line])
         assert (parsed.rules.hosts(), parsed.skipped) == (["a.example"], {kind: 1})
 
 
@@ -68,13 +92,18 @@ def test_unusable_lines_are_counted_by_kind_and_never_become_rules():
         ("404: Not Found", "no usable rule"),
         ("# only comments\n", "no usable rule"),
         ("@@||a.example^", "no usable rule"),
-        ("1,a.example\n2,b.example", "header"),
+        ("hostnames:\n  remove:\n    - '(.*\\.)?a\\.example$'\n    - a.example", "SearXNG"),
+        ("google.com##.g:has(a[href*='a.example'])", "cosmetic"),
+        ('{"allow": ["a.example"], "block": ["b.example"]}', "no one list"),
+        ('{"message": "Moved", "documentation_url": "https://docs.example/"}', "JSON"),
+        ('["a.example", "b.exa', "broken JSON"),
+        ("$boost,site=a.example", "include_lists"),
         ('domain,note\na.example,"open\nb.example,x\n', "broken CSV"),
     ],
 )
 def test_what_is_not_a_list_is_refused(text, cause):
     with pytest.raises(ListError, match=cause):
-        parse_list("list", text.splitlines(keepends=True))
+        parse(text).to_deny()
 
 
 RULES = ["||medium.example/@name", "*://*.medium.example/@name/*", "medium.example/@name"]
@@ -123,14 +152,14 @@ def test_a_rule_for_the_home_page_is_not_widened_to_its_host(rule):
 
 
 def test_each_name_on_a_line_stands_or_falls_alone():
-    parsed = parse_list("list", ["a.example, bücher.de", "0.0.0.0 ad_server.example c.example"])
+    parsed = parse(["a.example, bücher.de", "0.0.0.0 ad_server.example c.example"])
     assert sorted(parsed.rules.hosts()) == ["a.example", "c.example", "xn--bcher-kva.de"]
     assert parsed.skipped == {"invalid domain": 1}
 
 
 @pytest.mark.parametrize("line", ["a.example/blog, b.example", "*.a.example b.example"])
 def test_a_name_after_a_path_or_wildcard_rule_is_kept(line):
-    assert parse_list("list", [line]).rules.hosts() == ["a.example", "b.example"]
+    assert parse([line]).rules.hosts() == ["a.example", "b.example"]
 
 
 def test_patterns_keep_their_formats_meaning():
@@ -156,7 +185,7 @@ def test_a_path_exception_cannot_be_climbed_out_of():
 
 def public(name):
     lines = (DATA / "lists" / name).read_text(encoding="utf-8").splitlines()
-    return lines, parse_list(name, lines)
+    return lines, parse(lines)
 
 
 @needs_data
@@ -165,7 +194,9 @@ def test_every_line_of_a_public_list_is_a_rule_or_counted(path):
     lines, parsed = public(path.name)
     entries = [line.strip() for line in lines if line.strip()[:1] not in ("", "#", "!")]
     regexes = [entry for entry in entries if entry.startswith("/")]
-    named = [e for e in entries if e not in regexes and re.search(r"\w\.[a-z]", e.split(" #")[0])]
+    named = [
+        e for e in entries if e not in regexes and re.search(r"[\w*]\.[a-z]", e.split(" #")[0])
+    ]
     assert parsed.skipped["regular expression"] == len(regexes)
     assert len(parsed.rules) == len(named)
     assert len(parsed.rules) + parsed.skipped.total() == len(entries)
@@ -189,7 +220,79 @@ def test_path_rules_on_reddit_leave_the_rest_of_it():
 
 @pytest.mark.parametrize("count", [9_999, 10_000, 25_000])
 def test_every_rule_of_a_long_list_is_found_with_its_line(count):
-    table = parse_list("list", (f"d{n}.example" for n in range(1, count + 1))).rules.domains
+    table = parse(f"d{n}.example" for n in range(1, count + 1)).rules.domains
     found = [table.find(f"www.d{n}.example") for n in range(count + 1)]
     assert found == [None, *((f"d{n}.example", n) for n in range(1, count + 1))]
     assert len(table) == count
+
+
+@pytest.mark.parametrize("rule", [".zip", "*.zip", "||zip^", "*://*.zip/*", "address=/zip/#"])
+def test_a_rule_can_name_a_top_level_domain(rule):
+    assert (denied([rule], "https://a.zip/"), denied([rule], "https://zip.example/")) == (
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    "rule", ["name.blogspot.*", "||name.blogspot.*^", "*://*.name.blogspot.*/*"]
+)
+def test_a_wildcard_stands_for_any_suffix(rule):
+    hosts = (
+        "name.blogspot.com",
+        "www.name.blogspot.co.uk",
+        "other.blogspot.com",
+        "name.blogspot.a.org",
+    )
+    assert [denied([rule], f"https://{host}/") for host in hosts] == [True, True, False, False]
+
+
+def test_labels_after_a_path_are_not_part_of_it_where_other_rows_show_a_table():
+    lines = ["a.example,fake,,", "b.example/blog,fake,,", "c.example/a,_b,fake,,"]
+    assert denied(lines, "https://b.example/blog/1")
+    assert denied(lines, "https://c.example/a,_b")
+    assert not denied(lines, "https://b.example/")
+
+
+def test_a_list_of_exceptions_is_an_allow_list():
+    assert parse(["@@||a.example^", "@@||b.example^$doc"]).to_allow().hosts() == [
+        "a.example",
+        "b.example",
+    ]
+
+
+def test_a_goggle_gives_each_side_its_own_rules():
+    lines = ["$discard", "$boost,site=a.example", "$site=b.example", "/ads/$discard,site=c.example"]
+    assert parse(lines).to_allow().hosts() == ["a.example", "b.example"]
+    links = ("c.example/en/ads/1", "c.example/news", "a.example/")
+    assert [denied(lines, f"https://{link}") for link in links] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "lift",
+    [
+        "server=/ok.a.example/#",
+        'local-zone: "ok.a.example" transparent',
+        "ok.a.example CNAME rpz-passthru.",
+    ],
+)
+def test_a_resolvers_exception_lifts_a_rule(lift):
+    lines = ["a.example", lift]
+    assert (denied(lines, "https://ok.a.example/"), denied(lines, "https://a.example/")) == (
+        False,
+        True,
+    )
+
+
+def test_a_name_in_json_has_its_line():
+    rules = parse('{\n"domains": [\n"a.example",\n\n"b.example"]}').rules
+    assert sorted(rules.domains) == [(3, "a.example"), (5, "b.example")]
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("rank-domain.csv", ",(.+)"), ("goggle-copycats.goggle", "site=(.+)")]
+)
+def test_public_tables_and_goggles_are_read_whole(name, pattern):
+    lines, parsed = public(name)
+    assert set(parsed.to_deny().hosts()) == set(re.findall(pattern, "\n".join(lines)))

@@ -107,14 +107,15 @@ def test_an_accepted_entry_is_stable_and_matches_its_own_links(entry):
     st.lists(
         spliced(
             *("a.org", "||", "^", "$doc", "*://", "*.", "/", "/*", "@@", "#", " ", ",", '"', ";"),
-            *("0.0.0.0 ", "domain", "ü", "|", "\t"),
+            *("0.0.0.0 ", "domain", "ü", "|", "\t", "[", "{", "]", "}", ":", ".*", "1"),
+            *("$discard,site=", "address=/", " cname ", "local-zone: ", "badfilter", "\0"),
         ),
         max_size=5,
     )
 )
 def test_any_list_gives_valid_domains_or_a_clear_refusal(lines):
     with suppress(ListError):
-        for host in parse_list("list", lines).rules.hosts():
+        for host in parse_list("list", "\n".join(lines)).rules.hosts():
             assert normalize_domain(host) == host
 
 

@@ -119,7 +119,7 @@ async def test_a_version_1_ledger_opens_with_its_counts(tmp_path):
         )
     limits = Limits(tmp_path, None, lambda: NOON)
     assert await limits.used_today(Quota("a", per_day=50)) == 41
-    await limits.close()
+    await limits.close({"a"})
 
 
 class Clocked:
@@ -148,7 +148,7 @@ async def clocked(store, tmp_path):
     clocked = Clocked(tmp_path, shared)
     yield clocked
     assert not shared or shared.up
-    await clocked.limits.close()
+    await clocked.limits.close({"a"})
     task.cancel()
     await asyncio.wait([task])
 
@@ -188,3 +188,27 @@ async def test_a_locked_ledger_holds_up_only_those_who_need_it(site, start):
         assert await gateway.links(client="b") == [OK]
         assert (await limited).json()["code"] == "limits_unavailable"
     assert await gateway.links(client="a") == [OK]
+
+
+async def test_a_clock_that_jumps_ahead_and_back_loses_no_day(clocked):
+    quota = Quota("a", per_minute=2, per_day=3)
+    assert await clocked.wait(quota) == 0
+    clocked.now += 400 * DAY
+    assert await clocked.wait(quota, 2) == 0
+    clocked.now = NOON + 100
+    assert [await clocked.wait(quota) for _ in range(3)] == [0, 0, DAY // 2 - 100]
+    clocked.now += DAY
+    assert await clocked.wait(quota, 2) == 0
+
+
+@pytest.mark.parametrize("reloaded", [True, False])
+async def test_a_limit_that_is_added_at_midday_counts_the_morning(site, spawn, reloaded):
+    site.configure(client("a"))
+    first = await spawn()
+    await first.statuses(30, "a")
+    if reloaded:
+        site.configure(FIFTY)
+        await until(lambda: first.metric("config_reloads_total"))
+    await first.stop()
+    site.configure(FIFTY)
+    assert Counter(await (await spawn("second")).statuses(50, "a"))[200] == 20

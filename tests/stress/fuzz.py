@@ -26,6 +26,7 @@ WORDS = """
     /translate?u= .translate.goog .cdn.ampproject.org /c/s/ ?_x_tr_enc=0,1 0- xn--
     bad.example ok.example /p /../ site: -site: OR
     %2e %2F %25 %DA [::1] 0x7f.1 :443 ü ß 。 \u200d || ^ $doc *://*. /* @@ ## 0.0.0.0 domain
+    $discard,site= address=/ cname local-zone: badfilter .* web.archive.org /web/2024/ i0.wp.com
     Sun, Sunday, 06 29 Feb -Feb- 1994 9999 00:00:60 GMT qdr: cdr:1,cd_min: 1/2/2026 data:image/
 """.split()  # noqa: SIM905
 NAMES = """
@@ -80,7 +81,7 @@ def hosts(data):
 def lists(data):
     lines = [text(data) for _ in range(3)]
     with suppress(ListError):
-        for host in parse_list("list", lines).rules.hosts():
+        for host in parse_list("list", "\n".join(lines)).rules.hosts():
             assert normalize_domain(host) == host
         policy(lines, lines).judge.link(f"https://{text(data)}")
 

@@ -8,7 +8,8 @@ from gateway.policy.policy import Layer, Policy
 
 def layer(allow=(), deny=(), name="test", **settings):
     """`allow` and `deny` are lines of a list."""
-    allow, deny = ((parse_list(name, lines).rules,) if lines else () for lines in (allow, deny))
+    allow = (parse_list(name, "\n".join(allow)).to_allow(),) if allow else ()
+    deny = (parse_list(name, "\n".join(deny)).to_deny(),) if deny else ()
     return Layer(name, allow, deny, **settings)
 
 

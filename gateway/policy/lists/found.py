@@ -1,0 +1,103 @@
+"""What has been read of a list, and what every format needs to add to it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from gateway.policy.hosts import normalize_suffix
+from gateway.policy.rules import Pattern, RuleSet
+
+MAX_PATTERNS = 100_000
+"""Rules that are narrower than a domain cost ten times the memory, so they have a limit."""
+ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]*:[0-9a-f:]+(?:%\w+)?")
+
+
+class ListError(ValueError):
+    """The file as a whole cannot be used."""
+
+
+class Skip(Exception):
+    """A line, or one name in it, cannot be used. The argument is its kind."""
+
+
+class RuleList:
+    def __init__(self, file: str) -> None:
+        self.rules = RuleSet(file)
+        self.boosted: RuleSet | None = None
+        """Only a Goggle has these. Its `rules` are then what it discards."""
+        self.skipped: Counter[str] = Counter()
+        self.column: str | None = None
+        """Where a table's names were read from."""
+        self.origin = ""
+        """Of a zone file."""
+        self._patterns = 0
+
+    def __len__(self) -> int:
+        return len(self.rules) + len(self.rules.exceptions or ()) + len(self.boosted or ())
+
+    @property
+    def mostly_skipped(self) -> bool:
+        return self.skipped.total() > len(self)
+
+    def add(
+        self, pattern: Pattern, *, exception: bool = False, into: RuleSet | None = None
+    ) -> None:
+        self._patterns += not pattern.is_whole_domain
+        if self._patterns > MAX_PATTERNS:
+            raise ListError(f"has more than {MAX_PATTERNS:,} path or single-host rules; split it")
+        if exception:
+            into = self.rules.exceptions = self.rules.exceptions or RuleSet(self.rules.file)
+        (self.rules if into is None else into).add(pattern)
+
+    def to_deny(self) -> RuleSet:
+        """Raises ListError."""
+        if not self.rules and len(self):
+            raise ListError("has no usable rule that denies; it may belong in include_lists")
+        return self._usable(self.rules)
+
+    def to_allow(self) -> RuleSet:
+        """Raises ListError."""
+        if self.boosted is None:
+            # An ad blocker's allow list is all exceptions.
+            return self._usable(self.rules or self.rules.exceptions)
+        if not self.boosted and self.rules:
+            raise ListError("is a Goggle that boosts nothing; it may belong in exclude_lists")
+        return self._usable(self.boosted)
+
+    @contextmanager
+    def counting_skips(self) -> Iterator[None]:
+        try:
+            yield
+        except Skip as skip:
+            self.skipped[str(skip)] += 1
+
+    def _usable(self, rules: RuleSet | None) -> RuleSet:
+        if rules:
+            return rules
+        kinds = "".join(f" (skipped as: {kind})" for kind, _ in self.skipped.most_common(1))
+        raise ListError(
+            f"has no usable rule{kinds}; write one domain per line, or give a CSV file a header "
+            "that names its domain column"
+        )
+
+
+def pattern_of(
+    host: str, path: str | None, line: int, *, subdomains: bool = True, dotless: bool = False
+) -> Pattern:
+    """Raises Skip. `dotless` is for syntax in which one label can only be a top-level domain."""
+    if ADDRESS.fullmatch(host):
+        raise Skip("IP address")
+    stem, any_suffix = host.removesuffix(".*"), host.endswith(".*")
+    try:
+        domain = normalize_suffix(stem) + ".*" * any_suffix
+    except ValueError:
+        raise Skip("invalid domain") from None
+    if "." not in domain and (not dotless or domain == "localhost"):
+        raise Skip("dotless name")
+    path = unquote((path or "").partition("#")[0]).casefold()
+    stem = path.rstrip("*")
+    # `/name/*` also covers `/name`, which is the same page on nearly every site.
+    open_ended = stem != path and not stem.endswith("/")
+    return Pattern(domain, line, subdomains, stem.rstrip("/"), open_ended)

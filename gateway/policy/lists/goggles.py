@@ -1,0 +1,31 @@
+"""Brave's Goggles: `$discard,site=example.org` denies, and `$boost` allows."""
+
+import re
+
+from gateway.policy.lists.adblock import anchored
+from gateway.policy.lists.found import RuleList, Skip
+from gateway.policy.rules import RuleSet
+
+_RULE = re.compile(r"([^$]*)\$((?:.*,)?(?:discard|boost|downrank|site=)[^/]*)")
+_FROM_THE_START = re.compile(r"\|https?://([^/^|*]+)(.*)")
+
+
+def read(line: str, number: int, found: RuleList) -> bool:
+    if line.startswith(("||", "@@")) or not (match := _RULE.fullmatch(line)):
+        return False
+    if found.boosted is None:
+        found.boosted = RuleSet(found.rules.file)
+    path, options = match[1], dict(part.strip().partition("=")[::2] for part in match[2].split(","))
+    if "downrank" in options:
+        raise Skip("Goggle rule that only lowers a rank")
+    if options.keys() - {"discard", "boost", "site", "inurl"}:
+        raise Skip("conditional rule")
+    if start := _FROM_THE_START.fullmatch(path):
+        pattern = anchored(start[1], start[2], number)
+    elif "site" in options:
+        # Its pattern may stand anywhere in the URL.
+        pattern = anchored(options["site"], f"*{path}" if path else "^", number)
+    else:
+        raise Skip("Goggle rule that names no site")
+    found.add(pattern, into=found.rules if "discard" in options else found.boosted)
+    return True
