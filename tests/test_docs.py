@@ -16,7 +16,7 @@ from gateway.config import schema
 from gateway.config.files import Files
 from gateway.config.loader import Loader
 from gateway.providers.translate import Adapter, Dates
-from tests.support import ROOT
+from tests.support import ROOT, reserved_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 VARIABLES = ("SERPER_API_KEY", "BRAVE_SEARCH_API_KEY", "TAVILY_API_KEY", "RESEARCH_BOT_KEY")
@@ -74,7 +74,8 @@ def test_the_starter_config_loads_with_its_comments_taken_up(starter):
 def test_the_deployment_configs_load(starter):
     deploy = ROOT / "docs" / "deploy"
     assert main(["check", "--config", str(starter)]) == 0
-    starter.write_text((deploy / "config" / "gateway.toml").read_text())
+    compose = (deploy / "config" / "gateway.toml").read_text()
+    starter.write_text(compose.replace("//redis:6379", f"//127.0.0.1:{reserved_port()}"))
     assert main(["check", "--listen", "0.0.0.0:8080"]) == 0
 
     config, policies, *_ = yaml.safe_load_all((deploy / "kubernetes.yaml").read_text())

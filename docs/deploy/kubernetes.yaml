@@ -12,7 +12,9 @@ data:
     tls_cert_file = "../tls/tls.crt"
     tls_key_file = "../tls/tls.key"
     admin_listen = "127.0.0.1:8081"    # reach it with kubectl port-forward
-    allowed_hosts = ["serpgate"]
+    allowed_hosts = [    # the Service's names; change "default" to your namespace
+      "serpgate", "serpgate.default", "serpgate.default.svc", "serpgate.default.svc.cluster.local",
+    ]
     state_dir = "../state"
 
     [upstreams.main]

@@ -126,6 +126,7 @@ class UpstreamTable(Table):
     retry_budget_seconds: Seconds = 30
     timeout_seconds: Seconds | None = None
     resolve_budget_seconds: Seconds | None = None
+    cache_seconds: Annotated[float, Field(ge=0)] | None = None
     bench_seconds: Seconds = 30
     max_concurrency: Count | None = None
     requests_per_second: Annotated[float, Field(gt=0)] | None = None

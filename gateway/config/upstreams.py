@@ -1,5 +1,6 @@
 """From `[upstreams]` and `[routes]` to endpoint/key pairs and the order they are tried in."""
 
+import math
 import os
 import re
 from contextlib import suppress
@@ -61,6 +62,7 @@ def _upstream(config: Config, name: str, table: UpstreamTable, with_key: bool) -
         retry_budget_seconds=table.retry_budget_seconds,
         timeout_seconds=table.timeout_seconds or provider.timeout_seconds,
         resolve_budget_seconds=table.resolve_budget_seconds,
+        cache_seconds=math.inf if table.cache_seconds is None else table.cache_seconds,
         bench_seconds=table.bench_seconds,
         max_concurrency=table.max_concurrency,
         requests_per_second=table.requests_per_second,

@@ -38,7 +38,8 @@ class Watcher:
         """
         while (now := await self.look()) == self.seen and not self._forced:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._nudge.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._nudge.wait()
             self._nudge.clear()
             self._forced |= or_soon
         self._forced = False

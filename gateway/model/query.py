@@ -19,6 +19,8 @@ class Feature(Enum):
     COUNTRY = auto()
     LANGUAGE = auto()
     DATES = auto()
+    STEERING = auto()
+    """The text left no room for the policy's operators."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,8 @@ class Reader:
         urls = await allowed_urls(urls, policies, route, step, self._resolver)
         requests = [replace(request, url=url) for request, url in zip(requests, urls, strict=True)]
         if not route.upstreams:
-            raise Unsupported("no upstream on this route serves /scrape; set scrape_base_url")
+            could = any(u.provider.scrape_base_url for u in context.snapshot.upstreams.values())
+            raise Unsupported(f"no upstream serves /scrape{'; set scrape_base_url' * could}")
 
         replies, _ = await self._router.ask(route, step, partial(self._ask, requests, step))
 

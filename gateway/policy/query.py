@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gateway.errors import GatewayError
 from gateway.policy.hosts import suffixes
@@ -9,6 +10,7 @@ from gateway.policy.narrowing import Narrowing
 
 MAX_QUERY = 500
 MAX_SHARDS = 10
+SHORT_QUERY = 20
 GOOGLE_READS_WORDS = 32
 
 
@@ -74,6 +76,14 @@ def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]
             f"for {max(space, 0)}; shorten it",
         )
     return [with_operators(query, steering.required, deny)]
+
+
+def crowds_out_allow_set(query: str, steering: Steering) -> bool:
+    """Whether `compose` leaves out an allow set that a shorter query would have had room for."""
+    if steering.allow == steering.required or len(query) < SHORT_QUERY:
+        return False
+    without = partial(with_operators, allow=steering.required, deny=steering.deny)
+    return compose(query, steering) == [without(query)] and compose("q", steering) != [without("q")]
 
 
 def _shards(query: str, steering: Steering, limit: int, most: int) -> list[list[str]]:

@@ -32,6 +32,10 @@ class Problem(Enum):
     RATE = auto()
     QUERY = auto()
     OPERATORS = auto()
+    """The account takes no `site:` at all."""
+    STEERING = auto()
+    COUNTRY = auto()
+    """This provider refuses one hint of this query. Without it, or elsewhere, it may succeed."""
     FAILED = auto()
     NO_HITS = auto()
     """Reported as an error by the provider, but an empty success to us."""

@@ -82,7 +82,12 @@ def read(data: Any, search: Search) -> list[Json]:
 
 
 def quirks(status: int, body: Json) -> Problem | None:
-    codes = {"SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH, "QUOTA_LIMITED": Problem.CREDITS}
+    codes = {
+        "SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH,
+        "QUOTA_LIMITED": Problem.CREDITS,
+        # Some plans have no Goggles.
+        "OPTION_NOT_IN_PLAN": Problem.STEERING,
+    }
     return codes.get(str(dig(body, "error.code")))
 
 

@@ -56,6 +56,10 @@ def quirks(status: int, body: Json) -> Diagnosis | Problem | None:
     message = str(dig(body, "error.message"))
     if status == 400 and ("credit balance" in message or "API usage limits" in message):
         return Problem.CREDITS
+    if status == 400 and "not accessible to our user agent" in message:
+        return Problem.STEERING
+    if status == 400 and ("user_location" in message or "country code" in message.lower()):
+        return Problem.COUNTRY
     if status >= 300 or _hits(body):
         return None
     codes = [dig(block, "content.error_code") for block in _searches(body)]

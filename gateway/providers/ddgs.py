@@ -78,8 +78,12 @@ class _Library(httpx.AsyncBaseTransport):
 
 def _call(method: str, arguments: Json) -> httpx.Response:
     from ddgs import DDGS
+    from ddgs.engines import ENGINES
     from ddgs.exceptions import RatelimitException, TimeoutException
 
+    if method == "text" and ("timelimit" in arguments or arguments["page"] > 1):
+        # Its encyclopedias give the same row whatever the period or the page.
+        arguments["backend"] = ",".join(name for name in ENGINES["text"] if "pedia" not in name)
     try:
         results = getattr(DDGS(), method)(arguments.pop("query"), **arguments)
     except TimeoutException:

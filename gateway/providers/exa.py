@@ -3,7 +3,7 @@
 from typing import Any
 
 from gateway.endpoints import Json
-from gateway.providers.base import X_API_KEY
+from gateway.providers.base import X_API_KEY, Problem
 from gateway.providers.translate import (
     Adapter,
     Dates,
@@ -51,6 +51,11 @@ def read(data: Any, search: Search) -> list[Json]:
     )
 
 
+def quirks(status: int, body: Json) -> Problem | None:
+    # Its 403 for a site that it does not hold says nothing about the key.
+    return Problem.STEERING if body.get("tag") == "SOURCE_NOT_AVAILABLE" else None
+
+
 PROVIDER = Adapter(
     name="exa",
     base_url="https://api.exa.ai",
@@ -59,4 +64,5 @@ PROVIDER = Adapter(
     supports={"search": _ALL, "news": _ALL},
     build=build,
     read=read,
+    quirks=quirks,
 )

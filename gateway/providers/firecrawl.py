@@ -72,4 +72,5 @@ PROVIDER = Adapter(
     },
     build=build,
     read=read,
+    credits_field="creditsUsed",
 )

@@ -19,6 +19,7 @@ from gateway.providers.translate import (
     rows,
 )
 
+_NO_CREDIT = {"insufficient_quota", "credit_balance_exhausted"}
 _TRACKING = re.compile(r"(?<=[?&])utm_source=[^&#]*&|[?&]utm_source=[^&#]*")
 
 
@@ -34,6 +35,9 @@ def build(search: Search) -> Outbound:
         input=search.prompt,
         tools=[tool],
         include=["web_search_call.results"],
+        # Each search is billed, and every query is otherwise stored.
+        max_tool_calls=1,
+        store=False,
     )
 
 
@@ -54,7 +58,7 @@ def read(data: Any, search: Search) -> list[Json]:
 
 
 def quirks(status: int, body: Json) -> Diagnosis | Problem | None:
-    if dig(body, "error.code") == "insufficient_quota":
+    if any(str(dig(body, f"error.{name}")) in _NO_CREDIT for name in ("type", "code")):
         return Problem.CREDITS
     if status >= 300:
         return None
@@ -70,7 +74,7 @@ PROVIDER = Adapter(
     name="openai",
     base_url="https://api.openai.com",
     key_env="OPENAI_API_KEY",
-    default_model="gpt-5.6",
+    default_model="gpt-5.6-luna",
     timeout_seconds=60,
     supports={
         "search": Supports(max_count=100, country=country_code, domains=DomainLists(include=100))

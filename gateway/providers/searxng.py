@@ -62,6 +62,12 @@ def quirks(status: int, body: Json) -> Diagnosis | None:
     if status == 403:
         note = "has JSON turned off; add json to search.formats in its settings.yml"
         return Diagnosis(Problem.AUTH, note)
+    if status == 429:
+        note = (
+            "is refusing the gateway as a bot; set server.limiter to false in its settings.yml, "
+            "or add the gateway's address to pass_ip in its limiter.toml"
+        )
+        return Diagnosis(Problem.RATE, note)
     if not body.get("results") and body.get("unresponsive_engines"):
         return Diagnosis(Problem.FAILED, "found nothing because its engines are unresponsive")
     return None

@@ -8,8 +8,8 @@ import httpx
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import SCRAPE, Endpoint, Json
-from gateway.model.query import PageRequest, Query
-from gateway.policy.query import Steering, compose
+from gateway.model.query import Feature, PageRequest, Query
+from gateway.policy.query import Steering, compose, crowds_out_allow_set
 from gateway.providers.base import (
     X_API_KEY,
     Exchange,
@@ -36,9 +36,13 @@ class Serper(Provider):
             for text in compose(query.text, steerings[index])
         ]
         path, fits = f"/{endpoint.name}", partial(_is_result, endpoint)
-        if len(calls) == len(queries):
-            return [_exchange(endpoint, path, fits, calls)]
-        return [_exchange(endpoint, path, fits, [call]) for call in calls]
+        # A batch is one call, unless it is sharded.
+        groups = [calls] if len(calls) == len(queries) else [[call] for call in calls]
+        exchanges = [_exchange(endpoint, path, fits, group) for group in groups]
+        for exchange in exchanges:
+            if any(crowds_out_allow_set(queries[n].text, steerings[n]) for n in exchange.items):
+                exchange.ignored = (Feature.STEERING,)
+        return exchanges
 
     def plan_read(self, requests: Sequence[PageRequest]) -> list[Exchange]:
         calls = [(index, {**page.extras, "url": page.url}) for index, page in enumerate(requests)]

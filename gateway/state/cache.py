@@ -1,5 +1,6 @@
 """Upstream replies, unfiltered: a byte-bounded LRU in front of Redis, if there is one."""
 
+import math
 import struct
 import time
 from collections import OrderedDict
@@ -24,30 +25,31 @@ class Cache:
         self.ttl, self._max_bytes = ttl, max_bytes if ttl else 0
         self._evict()
 
-    def peek(self, key: str) -> bytes | None:
+    def peek(self, key: str, max_age: float = math.inf) -> bytes | None:
         """What this process holds."""
         entry = self._entries.get(key)
-        if entry is None or not 0 <= time.time() - entry[0] < self.ttl:
+        if entry is None or not 0 <= time.time() - entry[0] < min(self.ttl, max_age):
             return None
         self._entries.move_to_end(key)
         return entry[1]
 
-    async def get(self, key: str) -> bytes | None:
-        value = self.peek(key)
-        if value is None and self._redis and self.ttl:
+    async def get(self, key: str, max_age: float = math.inf) -> bytes | None:
+        value = self.peek(key, max_age)
+        if value is None and self._redis and self.ttl and max_age:
             stored = await self._redis.call("GET", _PREFIX + key)
             if stored and len(stored) > _STAMP.size:
                 # Keeping the first replica's stamp stops copies from outliving the original.
                 stamp = min(_STAMP.unpack_from(stored)[0], time.time())
                 self._keep(key, stamp, stored[_STAMP.size :])
-                return self.peek(key)
+                return self.peek(key, max_age)
         return value
 
-    def put(self, key: str, value: bytes) -> None:
-        now = time.time()
-        self._keep(key, now, value)
-        if self._redis and self.ttl and len(value) <= _MAX_SHARED_BYTES:
-            milliseconds = int(self.ttl * 1000) + 1
+    def put(self, key: str, value: bytes, max_age: float = math.inf) -> None:
+        if not (seconds := min(self.ttl, max_age)):
+            return
+        self._keep(key, now := time.time(), value)
+        if self._redis and len(value) <= _MAX_SHARED_BYTES:
+            milliseconds = int(seconds * 1000) + 1
             self._redis.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)
 
     def _keep(self, key: str, stamp: float, value: bytes) -> None:

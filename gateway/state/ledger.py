@@ -1,6 +1,7 @@
 """Daily counts on disk. Requests are written down before they are served, never after."""
 
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 FILE_NAME = "usage.sqlite3"
@@ -31,7 +32,10 @@ class Ledger:
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > SCHEMA_VERSION:
                 raise sqlite3.DatabaseError(f"{FILE_NAME} was written by a newer serpgate")
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            # When several workers start at once, one wins this switch and the rest are refused.
+            with suppress(sqlite3.OperationalError):
+                self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
             self._db.executescript(_SCHEMA)
         except sqlite3.Error:
             self._db.close()

@@ -65,7 +65,8 @@ class Peers:
         """With no news, a message still says that this replica is there."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), redis_link.PROBE_SECONDS)
+                async with asyncio.timeout(redis_link.PROBE_SECONDS):
+                    await self._wake.wait()
             self._wake.clear()
             news, self._news = self._news.values(), {}
             counts = [(each.client, each.day, each.version, each.shared) for each in news]
@@ -80,8 +81,9 @@ class Peers:
             await asyncio.sleep(GATHER_SECONDS)
 
     async def _listen(self) -> None:
-        connection, last = -1, b"$"
-        while True:
+        connection, last, task = -1, b"$", asyncio.current_task()
+        # redis-py can turn a cancellation into an error of its own.
+        while task and not task.cancelling():
             try:
                 if connection != self._link.connections:
                     connection = self._link.connections

@@ -54,7 +54,8 @@ class RedisLink:
                 if not self._waiting:
                     self._wake.clear()
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._wake.wait(), PROBE_SECONDS)
+                        async with asyncio.timeout(PROBE_SECONDS):
+                            await self._wake.wait()
                 batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
                 await (self._send(batch) if batch else self.probe())
         finally:

@@ -23,6 +23,8 @@ _Hint = tuple[float | None, str | None]
 class Blame(Enum):
     CALLER = auto()
     """Any upstream would refuse it, so none is tried and none is benched."""
+    PROVIDER = auto()
+    """Only this one refuses it, so the next is tried and none is benched."""
     UPSTREAM = auto()
     ACCOUNT = auto()
     """The key or its credit. It will not mend by itself, so it benches at once."""
@@ -46,8 +48,10 @@ class UpstreamError(GatewayError):
         self.hint = hint
 
 
-class OperatorsRefused(UpstreamError):
-    """A free Serper account does not take this query's operators."""
+class HintRefused(UpstreamError):
+    def __init__(self, message: str, problem: Problem) -> None:
+        super().__init__(400, "upstream_rejected", message, Blame.PROVIDER)
+        self.problem = problem
 
 
 def timed_out(upstream: Upstream) -> UpstreamError:
@@ -85,16 +89,17 @@ def from_reply(
         case Problem.CREDITS:
             message = f"{name} has no credit left on the key from {upstream.key_label}"
             return UpstreamError(502, "upstream_credits", message, Blame.ACCOUNT)
-        case Problem.QUERY | Problem.OPERATORS:
-            kind = OperatorsRefused if diagnosis.problem is Problem.OPERATORS else UpstreamError
+        case Problem.QUERY:
             message = f"{name} refused the request{_quote(data, key)}"
-            return kind(400, "upstream_rejected", message, Blame.CALLER)
+            return UpstreamError(400, "upstream_rejected", message, Blame.CALLER)
+        case Problem.OPERATORS | Problem.STEERING | Problem.COUNTRY:
+            return HintRefused(f"{name} refused the request{_quote(data, key)}", diagnosis.problem)
         case Problem.RATE:
             hint, retry_after = _rate_hint(upstream, response)
             return UpstreamError(
                 429,
                 "upstream_rate_limited",
-                f"{name} is limiting the rate of requests",
+                f"{name} {diagnosis.note or 'is limiting the rate of requests'}",
                 Blame.CALLER if upstream.forwards_key else Blame.UPSTREAM,
                 retryable=hint is not None,
                 hint=hint,
@@ -131,8 +136,9 @@ def _rate_hint(upstream: Upstream, response: httpx.Response) -> _Hint:
 def _quote(data: Any, key: str | None) -> str:
     """The upstream's own words, less the key and anything that looks like an address."""
     text = data
-    for name in ("error", "detail", "error", "message"):
+    for name in ("errors", "error", "detail", "error", "message"):
         text = text.get(name, text) if isinstance(text, dict) else text
+        text = text[0] if text and isinstance(text, list) else text
     if not isinstance(text, str) or not text:
         return ""
     text = text.replace(key, "[key]") if key else text

@@ -43,7 +43,7 @@ class Health:
         self.benched_for, self._failures = None, 0
 
     def failed(self, upstream: Upstream, error: UpstreamError) -> None:
-        if error.blame is Blame.CALLER:
+        if error.blame in (Blame.CALLER, Blame.PROVIDER):
             return
         self._failures += 1
         if error.blame is Blame.ACCOUNT or self._failures >= FAILURES_TO_BENCH:

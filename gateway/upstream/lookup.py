@@ -82,7 +82,9 @@ class ReplyLookup:
         )
         if step.caller.fresh or not self._cache.ttl:
             received, stored = await self._buy(key, upstream, exchange, step), False
-        elif (body := self._cache.peek(key)) and (again := await _reread(body, exchange, step)):
+        elif (body := self._cache.peek(key, upstream.cache_seconds)) and (
+            again := await _reread(body, exchange, step)
+        ):
             received, stored = again, True
         else:
             received, stored = await self._share(key, upstream, exchange, step)
@@ -117,7 +119,7 @@ class ReplyLookup:
         self, flight: _Flight, key: str, upstream: Upstream, exchange: Exchange, step: Step
     ) -> tuple[Received, bool]:
         try:
-            body = await self._cache.get(key)
+            body = await self._cache.get(key, upstream.cache_seconds)
             stored = await _reread(body, exchange, step) if body else None
             received = stored or await self._buy(key, upstream, exchange, step)
         except UpstreamError as error:
@@ -135,7 +137,7 @@ class ReplyLookup:
         step.lookups.append(Lookup(hit=False))
         content = exchange.endpoint.rows or exchange.endpoint.cached_if
         if content and all(reply.get(content) for reply in received.replies):
-            self._cache.put(key, received.body)
+            self._cache.put(key, received.body, upstream.cache_seconds)
         return received
 
 

@@ -1,6 +1,7 @@
 """Configured upstreams and routes, and the replies that come from them."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class Upstream:
     retry_budget_seconds: float = 30
     timeout_seconds: float = 30
     resolve_budget_seconds: float | None = None
+    cache_seconds: float = math.inf
+    """The longest that its replies are kept, where that is less than the cache's own time."""
     bench_seconds: float = 30
     max_concurrency: int | None = None
     requests_per_second: float | None = None

@@ -1,13 +1,15 @@
-"""Searching one upstream with the policy's steering, or without where its account refuses it."""
+"""Searching one upstream with the policy's steering, and again without a hint that it refuses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from gateway.bounds.turns import SMALL_BYTES, in_turns
-from gateway.model.query import Query
+from gateway.model.query import Feature, Query
 from gateway.model.step import Step
 from gateway.policy.query import NO_STEERING, Steering
-from gateway.upstream.failures import OperatorsRefused
+from gateway.providers.base import Exchange, Problem
+from gateway.upstream.failures import HintRefused
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.lookup import ReplyLookup
 from gateway.upstream.model import Replies, Upstream
@@ -26,24 +28,44 @@ class SteeredSearch:
         upstream: Upstream,
     ) -> Replies:
         health, key = self._board.of(upstream), step.caller.key
-        plan = partial(upstream.provider.plan_search, queries, model=upstream.model)
         # Only a batch is long work.
         size = (len(queries) - 1) * SMALL_BYTES // 10
+        plan = partial(_plan, upstream, queries, steerings)
         # Planned even if it will not be sent, so a query is too long on every day or on none.
-        exchanges = await in_turns(partial(plan, steerings), size)
-        if health.takes_operators(key) or not _rewrites(steerings):
+        exchanges = await in_turns(partial(plan, ()), size)
+        refused: list[Problem] = []
+        if not health.takes_operators(key):
+            exchanges = await in_turns(partial(plan, refused := [Problem.OPERATORS]), size)
+        while True:
             try:
-                return await self._lookup.get(upstream, exchanges, step)
-            except OperatorsRefused:
-                if not _rewrites(steerings):
+                replies = await self._lookup.get(upstream, exchanges, step)
+                break
+            except HintRefused as refusal:
+                refused.append(refusal.problem)
+                before, exchanges = exchanges, await in_turns(partial(plan, refused), size)
+                if _sent(exchanges) == _sent(before):
                     raise
-        exchanges = await in_turns(partial(plan, [NO_STEERING] * len(queries)), size)
-        replies = await self._lookup.get(upstream, exchanges, step)
         # Remembered only now: if the caller's own operators were the trouble, this failed too.
-        if health.takes_operators(key):
+        if Problem.OPERATORS in refused and health.takes_operators(key):
             health.refused_operators(upstream, key)
         return replies
 
 
-def _rewrites(steerings: Sequence[Steering]) -> bool:
-    return any(steering.allow or steering.deny or steering.unwanted for steering in steerings)
+def _plan(
+    upstream: Upstream,
+    queries: Sequence[Query],
+    steerings: Sequence[Steering],
+    refused: Sequence[Problem],
+) -> list[Exchange]:
+    if not refused:
+        return upstream.provider.plan_search(queries, steerings, upstream.model)
+    if Problem.OPERATORS in refused or Problem.STEERING in refused:
+        steerings = [NO_STEERING] * len(queries)
+    lost = Problem.COUNTRY in refused and any(query.country for query in queries)
+    queries = [replace(query, country=None) for query in queries] if lost else queries
+    exchanges = upstream.provider.plan_search(queries, steerings, upstream.model)
+    return [replace(each, ignored=(*each.ignored, *[Feature.COUNTRY] * lost)) for each in exchanges]
+
+
+def _sent(exchanges: list[Exchange]) -> list[object]:
+    return [exchange.body or exchange.query for exchange in exchanges]

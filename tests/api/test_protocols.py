@@ -9,6 +9,7 @@ import httpx2
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 
 from tests.support.gateway import DENY, client
 from tests.support.upstream import page
@@ -79,9 +80,11 @@ async def test_bad_arguments_and_closed_endpoints_are_tool_errors(start, upstrea
         assert [tool.name for tool in (await mcp.list_tools()).tools] == ["web_search"]
         assert "policy_denied" in await call(mcp, "news_search", query="q")
         assert "query" in await call(mcp, "web_search", query=" ")
-        assert "max_results" in await call(mcp, "web_search", query="q", max_results=0)
+        assert "max_results" in await call(mcp, "web_search", query="q", max_results=21)
         assert "policy" in await call(mcp, "web_search", query="q", policy="open")
-        assert "the tools are" in await call(mcp, "made_up")
+        with pytest.raises(MCPError, match="the tools are") as unknown:
+            await call(mcp, "made_up")
+        assert unknown.value.code == -32602
     assert upstream.seen == []
 
 
@@ -147,3 +150,10 @@ async def test_a_call_with_many_unknown_arguments_gets_a_short_error(gateway, co
     body = json.dumps(message, separators=(",", ":"))
     response = await gateway.http.post("/mcp", content=body, headers=headers)
     assert (gateway.last.status, len(response.text) < 1000) == (400, True)
+
+
+@pytest.mark.parametrize("empty", [None, 0, ""])
+async def test_an_empty_optional_argument_means_its_default(start, empty):
+    async with connected(await start(client("a"))) as mcp:
+        found = await call(mcp, "web_search", query="q", max_results=empty, time_range=empty)
+    assert found["total_results"] == 1

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import ddgs
 import pytest
@@ -10,7 +11,7 @@ from ddgs.exceptions import DDGSException, RatelimitException, TimeoutException
 from gateway import providers
 from gateway.providers.translate import adapter
 from gateway.providers.translate.text import plain_text
-from tests.support import toml
+from tests.support import DATA, needs_data, toml
 from tests.support.gateway import DENY, KEY, upstream_table
 from tests.support.providers import FULL, POLICY, STEERED, TODAY, WIRES
 from tests.support.upstream import Answer
@@ -279,6 +280,7 @@ SPEND_CAP = {"error": {"message": "You have reached your specified API usage lim
         ("claude", {"content": [{"type": "text"}], "stop_reason": "refusal"}, "upstream_error"),
         ("openai", {"status": "completed", "output": [{"type": "message"}]}, "upstream_error"),
         ("zai", {"code": 401, "msg": "token expired", "success": False}, "upstream_auth"),
+        ("openai", Answer({"error": {"type": "insufficient_quota"}}, 429), "upstream_credits"),
         ("tavily", {"results": [{"title": "T", "renamed": OK}]}, "upstream_bad_reply"),
     ],
 )
@@ -374,6 +376,8 @@ async def test_ddgs_needs_no_key_and_is_filtered_like_the_rest(start, library):
     reply = (await gateway.post("/search", FULL)).json()
     assert reply["organic"] == [{"title": "T", "link": OK, "snippet": "S", "position": 2}]
     arguments = {"region": "de-de", "timelimit": "w", "max_results": 5, "page": 1}
+    engines = library.calls[0][2].pop("backend").split(",")
+    assert ("duckduckgo" in engines, "wikipedia" in engines) == (True, False)
     assert library.calls == [("text", STEERED, arguments)]
     library.result = [{"title": "T", "url": OK, "image": IMAGE, "width": "9", "height": ""}]
     assert (await gateway.post("/images", {"q": "q"})).json()["images"] == [
@@ -403,3 +407,84 @@ async def test_serpapis_opaque_links_are_judged_by_their_breadcrumbs(using, upst
     upstream.answers({"organic_results": hits})
     for query in ("q", "q site:ok.example"):
         assert await gateway.links(query) == ["https://www.google.com/goto?url=ok"]
+
+
+BLOCKED = "The following domains are not accessible to our user agent: ['ok.example']"
+REFUSED_HINTS = [
+    ("exa", Answer({"tag": "SOURCE_NOT_AVAILABLE", "error": "x"}, 403), "ok.example", None),
+    ("brave", Answer({"error": {"code": "OPTION_NOT_IN_PLAN"}}, 400), "ok.example", None),
+    ("claude", Answer({"error": {"message": BLOCKED}}, 400), "ok.example", None),
+    (
+        "claude",
+        Answer({"error": {"message": "Country code NZ is not supported"}}, 400),
+        "NZ",
+        ["gl"],
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "refusal", "hint", "ignored"), REFUSED_HINTS)
+async def test_a_refused_hint_is_left_out(using, upstream, name, refusal, hint, ignored):
+    gateway = await using(name, policy=POLICY)
+    answer = WIRES[name].reply([(OK, "S"), (BAD, "S")])
+    upstream.answers(lambda seen: refusal if hint in str(seen.query or seen.json) else answer)
+    reply = (await gateway.search(gl="nz")).json()
+    assert ([row["link"] for row in reply["organic"]], len(upstream.seen)) == ([OK], 2)
+    assert reply["gateway"].get("ignored") == ignored
+
+
+@pytest.mark.parametrize(("name", "refusal"), [case[:2] for case in REFUSED_HINTS])
+async def test_what_one_provider_refuses_goes_to_the_next_and_benches_nothing(
+    start, upstream, new_upstream, name, refusal
+):
+    picky = await new_upstream()
+    picky.answers(refusal)
+    tables = upstream_table("a", picky.url, f'provider = "{name}"') + upstream_table(
+        "b", upstream.url
+    )
+    gateway = await start('[routes]\ndefault = ["a", "b"]', upstreams=tables)
+    for _ in range(4):
+        assert await gateway.links("site:ok.example q") == [OK]
+    assert await gateway.metric("upstream_benched") == 0
+
+
+async def test_kagis_list_of_errors_is_quoted(using, upstream):
+    gateway = await using("kagi")
+    upstream.answers(Answer({"error": [{"code": "x", "message": "page is too high"}]}, 400))
+    assert "page is too high" in (await gateway.search()).json()["message"]
+
+
+async def test_searxngs_limiter_is_explained(using, upstream):
+    gateway = await using("searxng")
+    upstream.answers(Answer(b"Too Many Requests", 429))
+    assert "server.limiter" in (await gateway.search()).json()["message"]
+
+
+@pytest.mark.parametrize("name", ["serper", "serply"])
+async def test_a_query_too_long_to_steer_says_so(using, site, name):
+    site.write("policies/list.txt", "\n".join(f"site-{n}.example" for n in range(10)))
+    gateway = await using(name, policy='include_lists = ["list.txt"]')
+    said = [(await gateway.search("x" * n)).json()["gateway"].get("unsteered") for n in (50, 400)]
+    assert (said[0], "too long" in said[1]) == (None, True)
+
+
+NO_ROWS = ("openai-1", "openai-2", "openai-4")
+"""These were recorded without asking for results, and cite nothing."""
+
+
+@needs_data
+@pytest.mark.parametrize("path", sorted(DATA.glob("providers/*.json")), ids=lambda path: path.stem)
+async def test_a_recorded_reply_is_read_and_filtered(using, upstream, path):
+    name, recorded = path.stem.rpartition("-")[0], path.read_text()
+    gateway = await using(name)
+    upstream.answers(recorded.encode())
+    reply = (await gateway.search(num=20)).json()
+    links = [row["link"] for row in reply["organic"]]
+    assert bool(links) == (path.stem not in NO_ROWS)
+    assert reply["credits"] == (2 if name == "firecrawl" else 1)
+    for row in reply["organic"]:
+        assert row["title"]
+        assert row["link"].partition("?")[0] in recorded
+    for host in [urlsplit(link).hostname for link in links[:1]]:
+        others = [link for link in links if not urlsplit(link).hostname.endswith(host)]
+        assert (await gateway.links(num=20, excludeDomains=[host]))[: len(others)] == others

@@ -132,3 +132,9 @@ async def test_a_hit_follows_the_latest_reply_and_policy(site, start, upstream):
     await gateway.edit("policies/list.txt", "bad.example")
     assert await settled() == [[OK]] * 3
     assert len(upstream.seen) == 2
+
+
+async def test_an_upstream_can_keep_its_replies_out_of_the_cache(start, upstream):
+    gateway = await start(main="cache_seconds = 0", ttl=60)
+    assert [(await gateway.search()).headers["x-cache"] for _ in range(2)] == ["miss", "miss"]
+    assert await gateway.metric("cache_bytes") == 0

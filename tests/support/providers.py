@@ -69,7 +69,8 @@ def code(name, status):
 
 def responses_request(model, **tool):
     tools = [{"type": "web_search", "user_location": PLACE, **tool}]
-    return {"model": model, "input": PROMPT, "tools": tools, "include": ["web_search_call.results"]}
+    asked = {"input": PROMPT, "tools": tools, "include": ["web_search_call.results"]}
+    return {"model": model, **asked, "max_tool_calls": 1, "store": False}
 
 
 # fmt: off
@@ -191,7 +192,7 @@ WIRES = {
     ),
     "openai": Wire(
         "POST /v1/responses", "Bearer",
-        responses_request("gpt-5.6", filters={"allowed_domains": OK}), "hl tbs", responses,
+        responses_request("gpt-5.6-luna", filters={"allowed_domains": OK}), "hl tbs", responses,
         empty=responses([]), no_credit=code("insufficient_quota", 429),
         flagged={"status": "incomplete", "output": []},
     ),

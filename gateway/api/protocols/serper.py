@@ -14,6 +14,7 @@ from gateway.api.protocols.serper_fields import FEATURES, parse_items, to_page_r
 from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
 from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
+from gateway.model.query import Feature
 from gateway.model.result import Page, Result
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
@@ -97,8 +98,11 @@ def render_page(page: Page | Result, snapshot: Snapshot) -> Json:
         summary["by_breadcrumb"] = decisions.by_breadcrumb
     if origin.fused or not snapshot.serper_only:
         summary["provider"] = ",".join(origin.providers)
-    if origin.ignored:
-        summary["ignored"] = sorted({FEATURES.get(name, str(name)) for name in origin.ignored})
+    if ignored := set(origin.ignored):
+        if Feature.STEERING in ignored:
+            summary["unsteered"] = "the query is too long to be aimed at the allowed sources"
+        if ignored := ignored - {Feature.STEERING}:
+            summary["ignored"] = sorted({FEATURES.get(name, str(name)) for name in ignored})
     if origin.failed:
         summary["failed"] = origin.failed
     return {**page.blocks, "gateway": summary}

@@ -57,13 +57,14 @@ def _headless(lines: list[str]) -> Table | None:
     if not lines or any(len(line) > MAX_LINE or _RULE_SYNTAX.match(line) for line in lines):
         return None
     delimiter = max(_DELIMITERS, key=lambda each: sum(each in line for line in lines))
-    rows = [row for line in lines if any(row := _row(line, delimiter))] or [[]]
-    ((width, count),) = Counter(map(len, rows)).most_common(1)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = [[cell.strip().lower() for cell in row] for row in reader if any(row)] or [[]]
+    ((width, count),), total = Counter(map(len, rows)).most_common(1), len(rows)
     rows = [row for row in rows if len(row) == width]
     names = [sum(bool(_NAME.fullmatch(row[column])) for row in rows) for column in range(width)]
     # A separator that only ever stands inside a path may be part of it.
     certain = any(row and not re.search(r"[^/]/[^/]", row[0]) for row in rows)
-    if width < 2 or 2 * count <= len(lines) or not certain or (names[0] and any(names[1:])):
+    if width < 2 or 2 * count <= total or not certain or (names[0] and any(names[1:])):
         return None
     column = next((column for column, found in enumerate(names) if 2 * found > count), None)
     return None if column is None else Table(delimiter, column, width, str(column + 1))

@@ -18,8 +18,9 @@ from gateway.providers.base import (
     Unsupported,
     json_body,
 )
-from gateway.providers.translate.domains import steer
+from gateway.providers.translate.domains import steer, too_long_to_steer
 from gateway.providers.translate.recency import apply_dates
+from gateway.providers.translate.rows import dig
 from gateway.providers.translate.search import Search, Supports
 from gateway.providers.translate.sites import Sites
 
@@ -65,6 +66,8 @@ class Adapter(Provider):
     """By endpoint."""
     build: Callable[[Search], Outbound]
     read: Callable[[Any, Search], list[Json]]
+    credits_field: str = ""
+    """Where a reply states its cost. Otherwise a call counts as one credit."""
 
     def serves(self, endpoint: Endpoint) -> bool:
         return endpoint.name in self.supports
@@ -86,7 +89,10 @@ class Adapter(Provider):
             search, ignored = self._search(query, supports, model, today)
             sites = Sites.of(search.query)
             read = partial(self._reply, query, search, sites)
-            for text, include, exclude in steer(search.query, sites, steerings[index], supports):
+            steered = steer(search.query, sites, steerings[index], supports)
+            if too_long_to_steer(search.query, steered, steerings[index], supports):
+                ignored += (Feature.STEERING,)
+            for text, include, exclude in steered:
                 pause()
                 self._check_length(text, supports)
                 call = self.build(replace(search, query=text, include=include, exclude=exclude))
@@ -135,7 +141,8 @@ class Adapter(Provider):
         for position, row in enumerate(found, 1):
             row["position"] = position
         echo = {"q": query.text, "type": endpoint.name, "engine": self.name}
-        return [{"searchParameters": echo, endpoint.rows: found, "credits": 1}]
+        credits = stated if type(stated := dig(data, self.credits_field)) in (int, float) else 1
+        return [{"searchParameters": echo, endpoint.rows: found, "credits": credits}]
 
 
 def _code(locale: str | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
-from gateway.policy.query import MAX_QUERY, Steering, compose, intersect
+from gateway.policy.query import MAX_QUERY, SHORT_QUERY, Steering, compose, intersect
 from gateway.providers.translate.search import Supports
 from gateway.providers.translate.sites import Sites
 
@@ -43,6 +43,19 @@ def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> l
     if supports.operators and not exclude:
         (query,) = _with_operators(query, replace(steering, allow=(), required=()), supports)
     return [Steered(query, group, exclude) for group in groups]
+
+
+def too_long_to_steer(
+    query: str, steered: list[Steered], steering: Steering, supports: Supports
+) -> bool:
+    """Whether a shorter query would have been given operators that this one was not."""
+    if not supports.operators or len(query) < SHORT_QUERY:
+        return False
+    brief = steer("q", Sites("q"), steering, supports)
+    return (
+        steered[0].query.count("site:") - query.count("site:") < brief[0].query.count("site:")
+        and len(steered) == 1
+    )
 
 
 def _fits(domains: tuple[str, ...], limit: int) -> bool:

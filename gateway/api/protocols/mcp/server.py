@@ -9,6 +9,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
 from starlette.types import Message, Receive, Scope, Send
 
 from gateway import __version__
@@ -49,9 +50,10 @@ class McpServer:
         self, sdk: _SdkContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         context = _context_of(sdk)
+        if (tool := TOOLS.get(params.name)) is None:
+            context.error = bad_request(f"the tools are {', '.join(TOOLS)}")
+            raise MCPError(types.INVALID_PARAMS, f"unknown tool; {context.error.message}")
         try:
-            if (tool := TOOLS.get(params.name)) is None:
-                raise bad_request(f"the tools are {', '.join(TOOLS)}")
             context.name = tool.endpoint.name
             result = await tool.run(self._gateway, context, params.arguments or {})
         except Exception as failure:

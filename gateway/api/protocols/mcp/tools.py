@@ -46,6 +46,11 @@ class Tool:
         return served and context.client.policy.enforced[self.endpoint].permitted
 
     async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
+        # Models fill in every optional argument, with whatever looks empty.
+        optional = {name for name, f in self.arguments.model_fields.items() if not f.is_required()}
+        given = {
+            name: v for name, v in given.items() if name not in optional or v not in (None, 0, "")
+        }
         try:
             arguments = self.arguments.model_validate(given)
         except ValidationError as invalid:
