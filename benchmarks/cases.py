@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 
-from benchmarks import abuse
+from benchmarks import abuse, reading
 from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 
 SERVERS = ("hypercorn", "granian", "uvicorn")
@@ -230,6 +230,11 @@ def sizes(rig):
         gateway = rig.serpgate(site, path=path, body=body, expect=expect)
         result = rig.compare({name: gateway}, 1, 1)[name]
         yield name, f"{result['median_ms']:.1f} ms, {result['errors']} errors", ""
+
+
+@case("Reading pages")
+def reader(rig):
+    yield from reading.rows(rig)
 
 
 @case("At the limits, while another client searches")

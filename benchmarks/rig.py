@@ -27,6 +27,8 @@ HEADERS = {
     "content-type": "application/json",
     "accept": "application/json, text/event-stream",
 }
+# Made-up names must not be looked up.
+OFF = "enabled = false"
 POLICY = f"exclude_domains = {json.dumps(DENIED)}"
 
 
@@ -153,11 +155,12 @@ class Rig(ExitStack):
             time.sleep(0.01)
         raise RuntimeError((folder / "output").read_text())
 
-    def site(self, upstreams=None, policy=POLICY, server="", clients=1, files=()):
+    def site(self, upstreams=None, policy=POLICY, server="", clients=1, files=(), reader=OFF):
         """Files for serpgate as shipped: keys, limits, a policy, the cache and metrics."""
         folder = self.folder()
         config = [
             f'policy_dir = "policies"\n[server]\nadmin_listen = "127.0.0.1:0"\n{server}',
+            f"[reader]\n{reader}",
             upstreams or self.table("main"),
         ]
         for number, key in enumerate([KEY, *map(str, range(1, clients))]):
@@ -170,9 +173,9 @@ class Rig(ExitStack):
             (folder / name).write_text(text)
         return folder
 
-    def table(self, name, provider="serper", kind=None, size=0, delay_ms=0):
+    def table(self, name, provider="serper", kind=None, size=0, delay_ms=0, scraper=True):
         url = self.upstream(kind or provider, size, delay_ms)
-        scrape = f'scrape_base_url = "{url}"\n' if provider == "serper" else ""
+        scrape = f'scrape_base_url = "{url}"\n' if provider == "serper" and scraper else ""
         settings = f'provider = "{provider}"\nbase_url = "{url}"\n{scrape}max_retries = 2\n'
         return f'[upstreams.{name}]\n{settings}api_key = "upstream-key-0123456789"\n'
 

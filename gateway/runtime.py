@@ -22,6 +22,8 @@ from gateway.observe.record import Record
 from gateway.observe.stats import Stats
 from gateway.pipeline.read import Reader
 from gateway.pipeline.search import Searcher
+from gateway.pipeline.sources import PageSources
+from gateway.reader.walk import PageWalker
 from gateway.state.cache import Cache
 from gateway.state.limits import Limits
 from gateway.state.redis_link import RedisLink
@@ -44,7 +46,8 @@ class Gateway:
         self._path = loader.path
         snapshot = self.config.snapshot
         self.redis = RedisLink(url) if (url := snapshot.server.redis_url) else None
-        self.cache = Cache(self.redis)
+        self.cache, self.page_cache = Cache(self.redis), Cache(self.redis)
+        """Apart, so that neither searches nor pages can evict the other."""
         self.limits = Limits(snapshot.state_dir, self.redis)
         self.board = HealthBoard()
         self.slots, self.memory = Pool(), Pool()
@@ -54,8 +57,11 @@ class Gateway:
         client, router = UpstreamClient(transport, self.board), Router(self.board)
         lookup = ReplyLookup(client, self.cache)
         self._resolver = Resolver(client, self.cache, self.board, self.memory)
-        self.searcher = Searcher(router, SteeredSearch(lookup, self.board), self._resolver)
-        self.reader = Reader(router, lookup, self._resolver)
+        self.walker = PageWalker(self.page_cache)
+        sources = PageSources(self.walker, router, ReplyLookup(client, self.page_cache))
+        self.reader = Reader(sources, self._resolver)
+        upstreams = SteeredSearch(lookup, self.board)
+        self.searcher = Searcher(router, upstreams, self._resolver, self.reader)
 
         self.stats = Stats()
         self.audit: LineWriter | None = None
@@ -80,6 +86,7 @@ class Gateway:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.aclose)
             stack.push_async_callback(self._resolver.aclose)
+            stack.push_async_callback(self.walker.workers.aclose)
             stack.push_async_callback(self._close_limits)
             self._apply(self.config.snapshot)
             if audit:
@@ -97,7 +104,12 @@ class Gateway:
 
     def _apply(self, snapshot: Snapshot) -> None:
         configure_logging(snapshot.server.log_level)
-        self.cache.configure(snapshot.cache.ttl_seconds, int(snapshot.cache.max_megabytes * 1e6))
+        cache, reader = snapshot.cache, snapshot.reader
+        self.cache.configure(cache.ttl_seconds, half := int(cache.max_megabytes * 1e6 / 2))
+        # Turning the cache off turns it off for pages too, unless they have a time of their own.
+        keeps_pages = cache.ttl_seconds or "ttl_seconds" in reader.model_fields_set
+        self.page_cache.configure(reader.ttl_seconds if keeps_pages else 0, half)
+        self.walker.workers.configure(reader.workers)
         self.board.configure(snapshot.upstreams.values())
         self.slots.limit = snapshot.server.max_in_flight
         self.memory.limit = snapshot.server.in_flight_bytes

@@ -66,3 +66,25 @@ class Memory:
         if self._pool:
             self._pool.give_back(self._owner, size)
             self.bytes -= size
+
+    def borrow(self) -> "Loan":
+        return Loan(self)
+
+
+class Loan:
+    """A part of a request's memory that is given back on leaving the `with`."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.bytes = 0
+
+    def __enter__(self) -> "Loan":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._memory.give_back(self.bytes)
+        self.bytes = 0
+
+    def take(self, size: int) -> None:
+        self._memory.take(size)
+        self.bytes += size

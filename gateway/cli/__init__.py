@@ -68,6 +68,10 @@ def _parser() -> argparse.ArgumentParser:
     with_query = [name for name, endpoint in ENDPOINTS.items() if "q" in endpoint.needs]
     search.add_argument("--endpoint", choices=with_query, default="search")
 
+    read = command("read", "read one page, as an agent would get it", "config", "policy")
+    read.add_argument("url", type=_text, metavar="URL")
+    read.add_argument("--query", type=_text, help="show only the passages that answer this")
+
     explain = command("explain", "say why a URL is allowed or refused", "config", "policy")
     explain.add_argument("urls", nargs="*", type=_text, metavar="URL")
     explain.add_argument("--query", type=_text, help="show what would be sent upstream")

@@ -1,16 +1,22 @@
 import os
 import socket
 import tempfile
+import textwrap
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
 from gateway.cli import demo_upstream, options, serving
+from gateway.cli.read import read
 from gateway.cli.request import own_request
 from gateway.cli.search import describe, search, show
 from gateway.config.loader import Loader
 from gateway.config.schema import Address
 from gateway.endpoints import SEARCH
+from gateway.errors import GatewayError
+from gateway.model.query import PageRequest
+from gateway.policy.policy import Policy
+from gateway.runtime import Gateway
 from gateway.server.listener import Listener
 
 _CONFIG = """\
@@ -23,8 +29,15 @@ log_queries = true
 
 [upstreams.made-up]
 base_url = "{upstream}"
-scrape_base_url = "{upstream}"
 api_key = "not-a-real-key"
+
+[routes]
+scrape = ["reader"]
+
+[reader]
+ports = [{port}]
+allow_networks = ["127.0.0.1"]
+hosts = {{ "{site}" = "127.0.0.1" }}
 """
 _POLICY = """\
 # Edit and save: the next answer follows. Try adding "forum.example".
@@ -44,7 +57,10 @@ async def _demo(folder: Path, listen: Address) -> None:
     upstream = Listener(demo_upstream.app, Address("127.0.0.1", 0))
     await upstream.start()
     config, policy = folder / "gateway.toml", folder / "policies" / "default.toml"
-    config.write_text(_CONFIG.format(upstream=upstream.url, admin=_free(8081)))
+    site, port = demo_upstream.SITE, upstream.url.rpartition(":")[2]
+    config.write_text(
+        _CONFIG.format(upstream=upstream.url, admin=_free(8081), site=site, port=port)
+    )
     policy.parent.mkdir()
     policy.write_text(_POLICY)
 
@@ -59,6 +75,8 @@ async def _demo(folder: Path, listen: Address) -> None:
         default = gateway.config.snapshot.policies.by_name["default"]
         with own_request(gateway, default) as context:
             show(await search(gateway, context, SEARCH, demo_upstream.QUERY), context)
+        for path in ("timeouts", "moved"):
+            await _show_read(gateway, default, f"http://{site}:{port}/{path}")
         body = f'{{"q": "{demo_upstream.QUERY}"}}'
         print(
             "\nAsk it yourself:\n"
@@ -70,6 +88,16 @@ async def _demo(folder: Path, listen: Address) -> None:
         )
         await stop.wait()
     await upstream.drain(0)
+
+
+async def _show_read(gateway: Gateway, policy: Policy, url: str) -> None:
+    print(f"\nReading {url}:")
+    with own_request(gateway, policy) as context:
+        try:
+            page = await read(gateway, context, PageRequest(url))
+            print(textwrap.indent(page.text.replace("\n\n", "\n"), "  "))
+        except GatewayError as error:
+            print(f"  stopped at its redirect: {error.message}")
 
 
 def _free(port: int) -> Address:

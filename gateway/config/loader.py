@@ -76,6 +76,7 @@ class Loader:
             ),
             state_dir=config.beside(running.state_dir),
             cache=config.value.cache,
+            reader=config.value.reader,
             upstreams=upstreams,
             routes=routes,
             policies=policies,

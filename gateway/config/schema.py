@@ -1,13 +1,16 @@
 """Every key of gateway.toml and of a policy file, with its type, range and default."""
 
+import os
 import re
 from contextlib import suppress
-from ipaddress import ip_address
+from functools import cached_property
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal, NamedTuple
 
+import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from gateway import providers
+from gateway import __version__, providers
 from gateway.endpoints import ENDPOINTS
 from gateway.policy.hosts import normalize_domain, normalize_suffix
 from gateway.policy.query import MAX_SHARDS
@@ -57,6 +60,25 @@ def _one_of(*names: str) -> AfterValidator:
 
 def _tld(entry: str) -> str:
     return normalize_suffix(entry.removeprefix("."))
+
+
+def _network(entry: object) -> IPv4Network | IPv6Network:
+    with suppress(ValueError):
+        return ip_network(str(entry))
+    raise ValueError('must be a network, like "10.20.0.0/16"')
+
+
+def _address(entry: object) -> IPv4Address | IPv6Address:
+    with suppress(ValueError):
+        return ip_address(str(entry))
+    raise ValueError('must be an IP address, with the name in quotes: { "a.example" = "10.0.0.5" }')
+
+
+def _proxy(entry: object) -> str:
+    with suppress(httpx.InvalidURL):
+        if (url := httpx.URL(str(entry))).scheme in ("http", "https") and url.host:
+            return str(entry)
+    raise ValueError('must be like "http://proxy.example:3128"')
 
 
 def _route(value: Any) -> Any:
@@ -140,7 +162,29 @@ class RouteTable(Table):
 
 class CacheTable(Table):
     ttl_seconds: Annotated[float, Field(ge=0, le=30 * 86_400)] = 300
-    max_megabytes: Annotated[float, Field(gt=0, le=1e6)] = 8
+    max_megabytes: Annotated[float, Field(gt=0, le=1e6)] = 64
+
+
+class ReaderTable(Table):
+    enabled: bool = True
+    timeout_seconds: Seconds = 10
+    max_megabytes: Annotated[float, Field(gt=0, le=20)] = 10
+    ttl_seconds: Annotated[float, Field(ge=0, le=30 * 86_400)] = 3600
+    obey_robots: bool = True
+    ports: list[Annotated[int, Field(ge=1, le=65_535)]] = [80, 443, 8080, 8443]
+    allow_networks: list[Annotated[IPv4Network | IPv6Network, PlainValidator(_network)]] = []
+    hosts: dict[Tld, Annotated[IPv4Address | IPv6Address, PlainValidator(_address)]] = {}
+    proxy_url: Annotated[str, PlainValidator(_proxy)] | None = Field(default=None, repr=False)
+    user_agent: Annotated[
+        str, _matching(r"[!-~][ -~]{0,299}(?<! )", "must be plain ASCII text")
+    ] = f"serpgate/{__version__}"
+    workers: Annotated[int, Field(ge=1, le=64)] = min(max(os.cpu_count() or 2, 2), 4)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the settings that decide what a fetch gives."""
+        deciding = (self.max_megabytes, self.ports, self.allow_networks, self.hosts)
+        return repr((*deciding, self.proxy_url, self.user_agent))
 
 
 class ClientTable(Table):
@@ -162,6 +206,7 @@ class GatewayFile(Table):
         Annotated[RouteTable, BeforeValidator(_route)],
     ] = {}
     cache: CacheTable = CacheTable()
+    reader: ReaderTable = ReaderTable()
     clients: dict[Name, ClientTable] | None = None
 
 

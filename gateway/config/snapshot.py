@@ -6,7 +6,7 @@ from pathlib import Path
 from ssl import SSLContext
 
 from gateway.config.policies import Policies
-from gateway.config.schema import CacheTable, ClientTable, ServerTable
+from gateway.config.schema import CacheTable, ClientTable, ReaderTable, ServerTable
 from gateway.endpoints import Endpoint
 from gateway.policy.policy import Policy
 from gateway.state.quota import Quota
@@ -29,6 +29,7 @@ class Snapshot:
     restart_needed: tuple[str, ...]
     state_dir: Path
     cache: CacheTable
+    reader: ReaderTable
     upstreams: Mapping[str, Upstream]
     routes: Mapping[Endpoint, Route]
     policies: Policies

@@ -12,10 +12,11 @@ import httpx
 from gateway import providers
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import RouteTable, UpstreamTable
-from gateway.endpoints import ENDPOINTS, Endpoint
+from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint
 from gateway.providers.base import Provider
 from gateway.upstream.model import Route, Upstream
 
+READER = "reader"
 _BASE_URL = re.compile(r"https?://[^/\\\s]*[^/\\\s:](?:/[^\\\s]*)?", re.IGNORECASE)
 
 
@@ -87,10 +88,12 @@ def _scrape_base_url(
 ) -> str | None:
     key = f"{place}.scrape_base_url"
     if not table.scrape_base_url.strip():
+        if provider.scrape_base_url is None and provider.serves(SCRAPE):
+            return base_url
         # A key for some other endpoint must not travel to Serper's scraper.
         return provider.scrape_base_url if base_url == provider.base_url else None
     if provider.scrape_base_url is None:
-        config.fault(key, f"{provider.name} does not scrape; remove it")
+        config.fault(key, f"{provider.name} has no separate scraper; remove it")
     return _checked_url(config, key, table.scrape_base_url)
 
 
@@ -141,8 +144,21 @@ def load_routes(config: Config, upstreams: dict[str, Upstream]) -> dict[Endpoint
         # By default there is time for the slowest member, or for one to hang and another to answer.
         waits = (u.timeout_seconds + (0 if fuse else u.retry_budget_seconds) for u in members)
         deadline = table.deadline_seconds or config.value.server.deadline_seconds
-        routes[endpoint] = Route(members, deadline or max(waits, default=0), fuse)
+        seconds, reader_at = max(waits, default=0), None
+        if endpoint is SCRAPE and (reader_at := _place_of_reader(config, members)) is not None:
+            seconds += config.value.reader.timeout_seconds
+        routes[endpoint] = Route(members, deadline or seconds, fuse, reader_at)
     return routes
+
+
+def _place_of_reader(config: Config, members: tuple[Upstream, ...]) -> int | None:
+    """How many scrapers come before it."""
+    table = config.value.routes.get(SCRAPE.name)
+    if table is None:
+        return 0 if config.value.reader.enabled else None
+    if READER not in table.in_order or READER in config.value.upstreams:
+        return None
+    return sum(each.name in table.in_order[: table.in_order.index(READER)] for each in members)
 
 
 def _check_route(
@@ -155,7 +171,10 @@ def _check_route(
     if table.fuse and endpoint and endpoint.rows is None:
         config.fault(place, f"/{name} has no rows to fuse; list its upstreams in order")
     for index, member in enumerate(members):
-        if member not in upstreams:
+        if member == READER and endpoint is SCRAPE and member not in upstreams:
+            if not config.value.reader.enabled:
+                config.fault(f"{place}[{index}]", "is turned off by reader.enabled; remove one")
+        elif member not in upstreams:
             config.fault(f"{place}[{index}]", f"must be one of: {', '.join(upstreams)}")
         elif member in members[:index]:
             config.fault(f"{place}[{index}]", "is listed twice; use max_retries to try again")

@@ -11,6 +11,9 @@ from gateway.policy.narrowing import Narrowing
 
 DEFAULT_COUNT = 10
 MAX_TEXT = 8192
+MAX_READ_PAGES = 10
+PAGE_TEXT = "pageText"
+"""A row's field for the text that its provider gave of the page. It is never delivered."""
 
 
 class Feature(Enum):
@@ -50,6 +53,10 @@ class Query:
     narrowing: Narrowing | None = None
     url: str | None = None
     """The image to search by."""
+    read_pages: int = 0
+    """How many of the top rows are to gain their pages' best passages."""
+    max_characters: int | None = None
+    """Of those passages, for each row."""
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Options that only Serper understands."""
 
@@ -58,6 +65,10 @@ class Query:
 class PageRequest:
     url: str
     narrowing: Narrowing | None = None
+    question: str | None = None
+    """With one, the text is the passages that best answer it."""
+    max_characters: int | None = None
+    start: int = 0
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Options that only Serper understands."""
 

@@ -28,6 +28,7 @@ class Row(NamedTuple):
     date: str
     source: str
     image_url: str
+    content: str
 
 
 class Result(NamedTuple):
@@ -46,10 +47,13 @@ class Result(NamedTuple):
 
 class Page(NamedTuple):
     url: str
+    """Where it ended, as far as is known."""
     blocks: Json
     """All that passed the filter, under Serper's names."""
     decisions: Decisions
     origin: Origin
+    next_index: int | None = None
+    """Where the text goes on, if it was cut."""
 
     @property
     def text(self) -> str:
@@ -57,7 +61,7 @@ class Page(NamedTuple):
 
 
 def _row(row: Json) -> Row:
-    names = ("link", "title", "snippet", "date", "source", "imageUrl")
+    names = ("link", "title", "snippet", "date", "source", "imageUrl", "content")
     return Row(*[_text(row, name) for name in names])
 
 

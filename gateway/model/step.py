@@ -44,5 +44,9 @@ class Step:
     lookups: list[Lookup] = field(default_factory=list)
     decisions: list[Decisions] = field(default_factory=list)
     """For each search or page."""
+    outcome: str | None = None
+    """Of a read: an error's code, or "ok"."""
+    beside: bool = False
+    """It is a read that rides on a search."""
     would_refuse: dict[Verdict, None] = field(default_factory=dict)
     """Under a policy in report mode."""

@@ -31,6 +31,8 @@ def audit_entry(record: Record) -> dict[str, Any]:
         "duration_ms": int(record.seconds * 1e5) / 100,
         "upstream_ms": int(totals.upstream_seconds * 1e5) / 100,
     }
+    if totals.pages:
+        entry["pages"] = [page._asdict() for page in totals.pages]
     if totals.by_breadcrumb:
         entry["by_breadcrumb"] = totals.by_breadcrumb
     if totals.would_refuse:

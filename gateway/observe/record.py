@@ -5,12 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.model.step import Step
+from gateway.policy.hosts import host_of
 from gateway.policy.judge import Verdict
 
 MAX_REFUSALS = 200
 
 Refusal = tuple[str | None, str]
 """A host, where there is one, and the reason."""
+
+
+class PageRead(NamedTuple):
+    host: str | None
+    """Where it ended, or else where it began."""
+    by: str | None
+    outcome: str
 
 
 class Totals(NamedTuple):
@@ -26,6 +34,7 @@ class Totals(NamedTuple):
     by_breadcrumb: int = 0
     refused: Sequence[Refusal] = ()
     would_refuse: Sequence[Refusal] = ()
+    pages: Sequence[PageRead] = ()
 
 
 class Record(NamedTuple):
@@ -67,6 +76,7 @@ def totals_of(steps: Sequence[Step]) -> Totals:
     saved: float = 0
     refused: dict[Refusal, None] = {}
     would_refuse: dict[Refusal, None] = {}
+    pages = []
     for step in steps:
         attempts += len(step.attempts)
         for attempt in step.attempts:
@@ -75,16 +85,20 @@ def totals_of(steps: Sequence[Step]) -> Totals:
         for lookup in step.lookups:
             saved += lookup.credits_saved
         for decisions in step.decisions:
-            delivered += decisions.delivered
-            filtered += decisions.filtered
-            unresolved += decisions.unresolved
-            by_breadcrumb += decisions.by_breadcrumb
+            if not step.beside:
+                delivered += decisions.delivered
+                filtered += decisions.filtered
+                unresolved += decisions.unresolved
+                by_breadcrumb += decisions.by_breadcrumb
             _note(refused, decisions.refusals)
+        if step.outcome:
+            link = step.decisions[-1].rows[0][0] if step.decisions else step.asked[0]
+            pages.append(PageRead(host_of(link), step.upstream, step.outcome))
         _note(would_refuse, step.would_refuse)
     return Totals(
-        *(upstream_of(steps), cache_of(steps), attempts, seconds, credits, saved),
-        *(delivered, filtered, unresolved, by_breadcrumb, list(refused), list(would_refuse)),
-    )
+        upstream_of(steps), cache_of(steps), attempts, seconds, credits, saved,
+        delivered, filtered, unresolved, by_breadcrumb, list(refused), list(would_refuse), pages,
+    )  # fmt: skip
 
 
 def _note(refusals: dict[Refusal, None], verdicts: Iterable[Verdict]) -> None:

@@ -44,6 +44,7 @@ class Stats:
         self.cache = {"hit": 0, "miss": 0}
         self.delivered = self.filtered = self.unresolved = self.by_breadcrumb = 0
         self.credits = self.credits_saved = 0.0
+        self.pages: Counter[tuple[str, str]] = Counter()
         self.refused_hosts: Counter[str] = Counter()
         self.slots: deque[Slot] = deque(maxlen=SLOTS)
         self.recent: deque[Record] = deque(maxlen=_RECENT)
@@ -71,6 +72,8 @@ class Stats:
         slot.latencies.counts[bucket] += 1
         slot.failed += record.status >= 400
 
+        for page in totals.pages:
+            self.pages[page.by or "", page.outcome] += 1
         for host, _ in totals.refused:
             if host:
                 self.refused_hosts[host] += 1

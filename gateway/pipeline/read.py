@@ -1,74 +1,91 @@
-"""A read: check the URL, fetch the page, filter it."""
+"""A read: check the URL, fetch the page by the reader or a scraper, filter it."""
 
-from collections.abc import Awaitable, Sequence
+import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from gateway.bounds.turns import in_turns
-from gateway.endpoints import SCRAPE
+from gateway.endpoints import RESOLVE, SCRAPE
+from gateway.errors import GatewayError
 from gateway.model.query import PageRequest
-from gateway.model.result import Page
-from gateway.model.step import Step
+from gateway.model.result import Origin, Page
 from gateway.pipeline.context import RequestContext
-from gateway.pipeline.origin import origin_of
+from gateway.pipeline.excerpt import excerpt
 from gateway.pipeline.report import report
-from gateway.pipeline.urls import allowed_urls, refuse_url
-from gateway.policy.filter import Filtered, filter_page, scraped_elsewhere
-from gateway.policy.policy import EndpointPolicy
-from gateway.providers.base import Unsupported
-from gateway.upstream.lookup import ReplyLookup
-from gateway.upstream.model import Replies, Upstream, size_of
+from gateway.pipeline.sources import Fetched, PageSources
+from gateway.pipeline.urls import UrlCheck
+from gateway.policy.filter import filter_page, scraped_elsewhere
 from gateway.upstream.resolver import Resolver
-from gateway.upstream.router import Router
+
+MAX_PARALLEL_READS = 20
 
 
 class Reader:
-    def __init__(self, router: Router, lookup: ReplyLookup, resolver: Resolver) -> None:
-        self._router = router
-        self._lookup = lookup
+    def __init__(self, sources: PageSources, resolver: Resolver) -> None:
+        self._sources = sources
         self._resolver = resolver
 
     async def read(self, context: RequestContext, requests: Sequence[PageRequest]) -> list[Page]:
-        """A page for each request. Raises GatewayError."""
-        urls = [request.url for request in requests]
-        step = context.begin(SCRAPE, urls)
-        policy, route = context.client.policy.for_endpoint(SCRAPE), context.snapshot.routes[SCRAPE]
-        policies = [policy.narrowed(request.narrowing) for request in requests]
-        urls = await allowed_urls(urls, policies, route, step, self._resolver)
-        requests = [replace(request, url=url) for request, url in zip(requests, urls, strict=True)]
-        if not route.upstreams:
-            could = any(u.provider.scrape_base_url for u in context.snapshot.upstreams.values())
-            raise Unsupported(f"no upstream serves /scrape{'; set scrape_base_url' * could}")
+        """A page for each request. None is fetched unless all are allowed. Raises GatewayError."""
+        checks = [self._begin(context, request, None) for request in requests]
+        for check in checks:
+            await check.before_sending()
+        slots = asyncio.Semaphore(MAX_PARALLEL_READS)
 
-        replies, _ = await self._router.ask(route, step, partial(self._ask, requests, step))
+        async def one(request: PageRequest, check: UrlCheck) -> Page:
+            async with slots:
+                return await self._read(context, request, check)
 
-        judge, size = partial(_filter, urls, policies, step), size_of(replies)
-        filtered = await in_turns(partial(judge, replies), size)
-        if opaque := [link for each in filtered for link in each.opaque]:
-            replies = await self._resolver.clear(replies, opaque, step, policy)
-            filtered = await in_turns(partial(judge, replies), size)
-        step.decisions = [each.decisions for each in filtered]
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [
+                    group.create_task(one(*pair)) for pair in zip(requests, checks, strict=True)
+                ]
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [task.result() for task in tasks]
 
-        if reported := context.client.policy.reported.get(SCRAPE):
-            again = (filter_page(u, f.reply, reported) for u, f in zip(urls, filtered, strict=True))
-            await in_turns(partial(report, step, reported, urls, again), size)
-        return [
-            Page(url, kept.reply, kept.decisions, origin_of(own, applied, route, {}))
-            for url, kept, own, applied in zip(urls, filtered, replies, policies, strict=True)
-        ]
+    async def read_beside(
+        self, context: RequestContext, request: PageRequest, deadline: float
+    ) -> Page:
+        """For a search, which has a deadline of its own for its pages. Raises GatewayError."""
+        return await self._read(context, request, self._begin(context, request, deadline))
 
-    def _ask(
-        self, requests: Sequence[PageRequest], step: Step, upstream: Upstream
-    ) -> Awaitable[Replies]:
-        return self._lookup.get(upstream, upstream.provider.plan_read(requests), step)
+    def _begin(
+        self, context: RequestContext, request: PageRequest, deadline: float | None
+    ) -> UrlCheck:
+        step = context.begin(SCRAPE, [request.url])
+        step.deadline, step.beside = min(step.deadline, deadline or step.deadline), bool(deadline)
+        policy = context.client.policy.for_endpoint(SCRAPE).narrowed(request.narrowing)
+        return UrlCheck(
+            request.url, policy, step, context.snapshot.routes[SCRAPE].reader_at is not None
+        )
+
+    async def _read(self, context: RequestContext, request: PageRequest, check: UrlCheck) -> Page:
+        step = check.step
+        try:
+            url = await check.real_url(self._resolver, context.snapshot.routes[RESOLVE])
+            fetched = await self._sources.fetch(replace(request, url=url), check, context.snapshot)
+            page = await in_turns(partial(_deliver, context, request, check, fetched), fetched.size)
+        except GatewayError as error:
+            step.outcome = error.code
+            raise
+        step.outcome = "ok"
+        return page
 
 
-def _filter(
-    urls: Sequence[str], policies: Sequence[EndpointPolicy], step: Step, replies: Replies
-) -> list[Filtered]:
-    filtered = []
-    for url, policy, (reply,) in zip(urls, policies, replies, strict=True):
-        if verdict := scraped_elsewhere(reply.blocks, policy):
-            raise refuse_url(url, verdict, step)
-        filtered.append(filter_page(url, reply.blocks, policy))
-    return filtered
+def _deliver(
+    context: RequestContext, request: PageRequest, check: UrlCheck, fetched: Fetched
+) -> Page:
+    policy, step, url = check.policy, check.step, fetched.url
+    if elsewhere := scraped_elsewhere(fetched.blocks, policy):
+        raise check.refusal(*elsewhere)
+    blocks, decisions, _ = filter_page(url, fetched.blocks, policy)
+    step.decisions.append(decisions)
+    if reported := context.client.policy.reported.get(SCRAPE):
+        report(step, reported, check.judged, [filter_page(url, blocks, reported)])
+    blocks, next_index = excerpt(blocks, request)
+    changed = policy.restricted or policy.max_results or request.question or next_index
+    origin = Origin([fetched.provider], not changed and fetched.provider == "serper")
+    return Page(url, blocks, decisions, origin, next_index)

@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import partial
 
 from gateway.bounds.turns import in_turns
+from gateway.endpoints import RESOLVE
 from gateway.model.query import DEFAULT_COUNT, Query
 from gateway.model.result import Result
 from gateway.model.step import Step
+from gateway.pipeline.beside import add_pages
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.fusion import fuse
 from gateway.pipeline.origin import origin_of
+from gateway.pipeline.read import Reader
 from gateway.pipeline.report import report
-from gateway.pipeline.urls import allowed_urls
+from gateway.pipeline.urls import UrlCheck
 from gateway.policy.filter import Filtered, filter_reply
 from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Replies, Route, size_of
@@ -22,10 +25,13 @@ from gateway.upstream.steering import SteeredSearch
 
 
 class Searcher:
-    def __init__(self, router: Router, upstreams: SteeredSearch, resolver: Resolver) -> None:
+    def __init__(
+        self, router: Router, upstreams: SteeredSearch, resolver: Resolver, reader: Reader
+    ) -> None:
         self._router = router
         self._upstreams = upstreams
         self._resolver = resolver
+        self._reader = reader
 
     async def search(self, context: RequestContext, queries: Sequence[Query]) -> list[Result]:
         """A result for each query. They share an endpoint. Raises GatewayError."""
@@ -36,7 +42,11 @@ class Searcher:
             context.snapshot.routes[endpoint],
         )
         if policy.restricted:
-            queries = await self._checked(queries, policy, route, step)
+            queries = [
+                q if q.text == (t := q.text.strip()) else replace(q, text=t) for q in queries
+            ]
+        if endpoint.fetches_url:
+            queries = [await self._checked(query, policy, context, step) for query in queries]
         policies = [policy.narrowed(query.narrowing) for query in queries]
 
         ask = partial(self._upstreams.ask, queries, [each.steering for each in policies], step)
@@ -54,19 +64,22 @@ class Searcher:
             again = (filter_reply(each.reply, endpoint, reported) for each in filtered)
             urls = [query.url for query in queries if query.url]
             await in_turns(partial(report, step, reported, urls, again), size)
-        return [
+        results = [
             Result(query, kept.reply, kept.decisions, origin_of(own, applied, route, failed))
             for query, kept, own, applied in zip(queries, filtered, replies, policies, strict=True)
         ]
+        if any(query.read_pages for query in queries):
+            await add_pages(self._reader, context, results)
+        return results
 
     async def _checked(
-        self, queries: Sequence[Query], policy: EndpointPolicy, route: Route, step: Step
-    ) -> Sequence[Query]:
-        if step.endpoint.fetches_url:
-            asked = [query.url or "" for query in queries]
-            urls = await allowed_urls(asked, [policy] * len(asked), route, step, self._resolver)
-            queries = [replace(query, url=url) for query, url in zip(queries, urls, strict=True)]
-        return [q if q.text == (text := q.text.strip()) else replace(q, text=text) for q in queries]
+        self, query: Query, policy: EndpointPolicy, context: RequestContext, step: Step
+    ) -> Query:
+        """For a search by an image's URL, which the upstream will fetch."""
+        check = UrlCheck(query.url or "", policy, step, followed=False)
+        url = await check.real_url(self._resolver, context.snapshot.routes[RESOLVE])
+        check.for_scraper(url)
+        return replace(query, url=url)
 
 
 def _filter(

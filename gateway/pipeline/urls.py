@@ -1,10 +1,9 @@
-"""Judging the URLs that a caller names, before anything is sent for them."""
+"""Judging a URL that a caller names, and each that it leads to, before anything is sent there."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from gateway.bounds.turns import in_turns
-from gateway.errors import GatewayError, denied
+from gateway.bounds.turns import SMALL_BYTES, in_turns
+from gateway.errors import GatewayError
 from gateway.model.step import Step
 from gateway.policy.addresses import points_inward
 from gateway.policy.decisions import Decisions
@@ -14,44 +13,90 @@ from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Route
 from gateway.upstream.resolver import Resolver, Wait
 
+_MAX_URL = 8192
 
-async def allowed_urls(
-    urls: Sequence[str],
-    policies: Sequence[EndpointPolicy],
-    route: Route,
-    step: Step,
-    resolver: Resolver,
-) -> list[str]:
-    """The URLs, with the real one in place of each that is opaque. Raises a 403 for any other."""
-    verdicts = await in_turns(partial(_judge, urls, policies), sum(map(len, urls)))
-    opaque = [url for url, verdict in verdicts if verdict is OPAQUE]
-    if opaque and route.upstreams:
-        real = await resolver.resolve(route.upstreams[0], opaque, step, Wait.LONG)
-        urls = [real.get(url, url) for url in urls]
-        verdicts = await in_turns(partial(_judge, urls, policies), sum(map(len, urls)))
-    for url, verdict in verdicts:
+
+class UrlRefused(GatewayError):
+    def __init__(self, url: str, verdict: Verdict) -> None:
+        # The rule is for the audit log. A caller learns only what it can do something about.
+        if verdict.reason == INWARD:
+            super().__init__(403, "address_denied", "url is not on the public internet")
+        elif verdict.host:
+            super().__init__(403, "policy_denied", "url is not a source that the policy allows")
+        else:
+            super().__init__(403, "policy_denied", f"url cannot be checked: {verdict.reason}")
+        self.url = url
+
+
+class UrlCheck:
+    """Its methods raise UrlRefused."""
+
+    def __init__(self, url: str, policy: EndpointPolicy, step: Step, followed: bool) -> None:
+        """`followed` says that the gateway's own reader can see where an opaque link leads."""
+        self.policy = policy
+        self.step = step
+        self._verdicts: dict[str, Verdict] = {}
+        self._url = url
+        self._followed = followed
+
+    @property
+    def judged(self) -> list[str]:
+        return list(self._verdicts)
+
+    async def before_sending(self) -> Verdict:
+        """On the caller's own URL, which may yet be opaque."""
+        size = SMALL_BYTES if len(self._url) > 200 else 0
+        verdict = await in_turns(partial(self._verdict, self._url), size)
+        if not verdict.allowed and verdict is not OPAQUE:
+            raise self.refusal(self._url, verdict)
+        return verdict
+
+    async def real_url(self, resolver: Resolver, route: Route) -> str:
+        url = self._url
+        if await self.before_sending() is OPAQUE and route.upstreams:
+            url = (await resolver.resolve(route.upstreams[0], [url], self.step, Wait.LONG)).get(
+                url, url
+            )
+        self.hop(url)
+        return url
+
+    def hop(self, url: str) -> bool:
+        """False for an opaque link, which may be followed and never read."""
+        verdict = self._verdict(url)
+        if (
+            verdict is OPAQUE
+            and self._followed
+            and not self.policy.pages.denial(host_of(url) or "")
+        ):
+            return False
         if not verdict.allowed:
-            raise refuse_url(url, verdict, step)
-    return list(urls)
+            raise self.refusal(url, verdict)
+        return True
 
+    def may_dial(self, url: str) -> bool:
+        return self.policy.pages.link(url).allowed
 
-def refuse_url(url: str, verdict: Verdict, step: Step) -> GatewayError:
-    step.decisions.append(Decisions.on_url(url, verdict))
-    if verdict.reason == INWARD:
-        return GatewayError(403, "address_denied", "url is not on the public internet")
-    # The rule is for the audit log. A caller learns only what it can do something about.
-    if verdict.host:
-        return denied("url is not a source that the policy allows")
-    return denied(f"url cannot be checked: {verdict.reason}")
+    def suits_scraper(self, url: str) -> bool:
+        # A scraper may supply a missing scheme.
+        inward = points_inward(url if "://" in url else f"http://{url.strip()}")
+        return self._verdict(url).allowed and not inward
 
+    def for_scraper(self, url: str) -> None:
+        if not self.suits_scraper(url):
+            verdict = self._verdict(url)
+            raise self.refusal(
+                url, Verdict(False, INWARD, host_of(url)) if verdict.allowed else verdict
+            )
 
-def _judge(urls: Sequence[str], policies: Sequence[EndpointPolicy]) -> list[tuple[str, Verdict]]:
-    return [(url, _verdict(url, policy)) for url, policy in zip(urls, policies, strict=True)]
+    def refusal(self, url: str, verdict: Verdict) -> UrlRefused:
+        self.step.decisions.append(Decisions.on_url(url, verdict))
+        self.step.outcome = (error := UrlRefused(url, verdict)).code
+        return error
 
-
-def _verdict(url: str, policy: EndpointPolicy) -> Verdict:
-    verdict = policy.pages.to_fetch(url)
-    # A scraper may supply a missing scheme.
-    if verdict.allowed and points_inward(url if "://" in url else f"http://{url.strip()}"):
-        return Verdict(False, INWARD, host_of(url))
-    return verdict
+    def _verdict(self, url: str) -> Verdict:
+        if url not in self._verdicts:
+            too_long = Verdict(False, f"it is longer than {_MAX_URL} characters")
+            self._verdicts[url] = (
+                too_long if len(url) > _MAX_URL else self.policy.pages.to_fetch(url)
+            )
+        return self._verdicts[url]

@@ -43,6 +43,15 @@ class Decisions:
         refusals = {} if verdict.allowed else {verdict: None}
         return cls([(url, None, verdict)], delivered=int(verdict.allowed), refusals=refusals)
 
+    def overturn(self, link: str, verdict: Verdict) -> None:
+        """Refuse a delivered row after all, for where its page turned out to be."""
+        for index, (own, title, earlier) in enumerate(self.rows):
+            if own == link and earlier.allowed:
+                self.rows[index] = own, title, verdict
+                self.delivered, self.filtered = self.delivered - 1, self.filtered + 1
+                self.by_breadcrumb -= earlier.by_breadcrumb
+                return
+
     def candidates(self) -> Iterator[Candidate]:
         passed = 0
         for link, title, verdict in self.rows:

@@ -7,9 +7,13 @@ from gateway.policy.judge import Verdict, closed
 from gateway.policy.policy import EndpointPolicy, Policy
 
 
+def as_link(text: str) -> str:
+    """People paste bare domains."""
+    return text.strip() if re.match(r"[^/?#]*://", text) else f"https://{text.strip()}"
+
+
 def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
-    # People paste bare domains.
-    link = url.strip() if re.match(r"[^/?#]*://", url) else f"https://{url.strip()}"
+    link = as_link(url)
     verdict = _verdict(policy.enforced[endpoint], endpoint, link)
     outcome = "allowed" if verdict.allowed else "refused"
     if verdict.allowed and endpoint in policy.reported:

@@ -20,8 +20,8 @@ SOURCES = _names("link website")
 # Text is left alone even when it is a URL. The numbers are here so that the walk skips them.
 TEXT_FIELDS = _names("""
     title snippet description question answer text markdown query q date displayedLink
-    snippetHighlighted @context position imageWidth imageHeight thumbnailWidth thumbnailHeight
-    rating ratingCount price latitude longitude type engine num page gl hl domain
+    pageText snippetHighlighted @context position imageWidth imageHeight thumbnailWidth
+    thumbnailHeight rating ratingCount price latitude longitude type engine num page gl hl domain
 """)
 PROMPT_BLOCKS = _names("searchParameters searchInformation relatedSearches suggestions")
 BOOKKEEPING = _names("credits ll nextPageToken retryAfter")

@@ -1,5 +1,6 @@
 """The reply filter: one walk over every block, known or not. Its input is never changed."""
 
+import re
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from gateway.policy.google import is_google
 from gateway.policy.hosts import breadcrumb_host, host_of
 from gateway.policy.invisible import visible
 from gateway.policy.judge import LONG_LABEL, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
+from gateway.policy.markdown import filter_links
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.wrappers import shows_other_sites, unwrap
 
@@ -44,19 +46,23 @@ def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
     """What may be delivered of a page. Its URL has passed, and is the source of its text."""
     walk = _Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
     reply = visible(reply) if policy.restricted else reply
-    return Filtered(walk.members(reply, True, 0, all_links=True), walk.decisions, walk.opaque)
+    page = dict(walk.members(reply, True, 0, all_links=True))
+    for name in ("text", "markdown"):
+        if type(text := page.get(name)) is str:
+            page[name] = filter_links(text, url, walk.passes_in_text)
+    return Filtered(page, walk.decisions, [])
 
 
-def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> Verdict | None:
-    """The refusal, if a scraped page calls itself by a URL that does not pass."""
+def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> tuple[str, Verdict] | None:
+    """The refusal, if a page calls itself, or its scraper calls it, by a URL that does not pass."""
     metadata = reply.get("metadata")
-    claimed = metadata.get("og:url") if isinstance(metadata, dict) else None
-    for link in claimed if isinstance(claimed, list) else [claimed]:
-        if isinstance(link, str):
-            link = link.strip()
-            verdict = policy.pages.link(f"https:{link}" if link.startswith("//") else link)
-            if not verdict.allowed and verdict is not MALFORMED:
-                return verdict
+    claims = [metadata.get(name) for name in ("og:url", "url")] if type(metadata) is dict else []
+    for claim in claims:
+        for link in claim if isinstance(claim, list) else [claim]:
+            if isinstance(link, str):
+                link = re.sub(r"\A//", "https://", link.strip())
+                if not (verdict := policy.pages.link(link)).allowed and verdict is not MALFORMED:
+                    return link, verdict
     return None
 
 
@@ -260,6 +266,9 @@ class _Walk:
         self.refused_links += 1
         self.refuse(verdict)
         return False
+
+    def passes_in_text(self, link: str, is_image: bool) -> bool:
+        return self.shows(link) if is_image else self.passes(link)
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))

@@ -131,8 +131,8 @@ class Provider(ABC):
     ) -> list[Exchange]:
         """The calls that would answer these queries. Raises GatewayError if none can."""
 
-    def plan_read(self, requests: Sequence[PageRequest]) -> list[Exchange]:
-        """The calls that would read these pages."""
+    def plan_read(self, request: PageRequest) -> Exchange:
+        """The call that would read this page."""
         raise Unsupported(f"{self.name} does not read pages")
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:

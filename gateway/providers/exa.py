@@ -9,9 +9,11 @@ from gateway.providers.translate import (
     Dates,
     DomainLists,
     Outbound,
+    Scraper,
     Search,
     Supports,
     country_code,
+    first,
     objects,
     post,
     rows,
@@ -37,7 +39,7 @@ def build(search: Search) -> Outbound:
         endPublishedDate=search.until and f"{search.until}T23:59:59.999Z",
         includeDomains=search.include,
         excludeDomains=search.exclude,
-        contents={"highlights": True},
+        contents={"highlights": True, "text": {"maxCharacters": 100_000 * search.with_pages}},
     )
 
 
@@ -48,6 +50,7 @@ def read(data: Any, search: Search) -> list[Json]:
         link="url",
         snippet="highlights|text",
         date="publishedDate",
+        pageText="text" * search.with_pages,
     )
 
 
@@ -64,5 +67,6 @@ PROVIDER = Adapter(
     supports={"search": _ALL, "news": _ALL},
     build=build,
     read=read,
+    scraper=Scraper(lambda url: post("/contents", urls=[url], text=True), first, markdown="text"),
     quirks=quirks,
 )

@@ -11,9 +11,11 @@ from gateway.providers.translate import (
     Dates,
     DomainLists,
     Outbound,
+    Scraper,
     Search,
     Supports,
     country_code,
+    dig,
     objects,
     post,
     rows,
@@ -45,12 +47,18 @@ def build(search: Search) -> Outbound:
         includeDomains=search.include,
         excludeDomains=search.exclude,
         highlights=False,
+        scrapeOptions={"formats": ["markdown"]} if search.with_pages else None,
     )
 
 
 def read(data: Any, search: Search) -> list[Json]:
+    entries = objects(data, f"data.{_source(search)}")
+    for entry in entries:
+        # Text from wherever a redirect led is left for the gateway to read and judge.
+        if dig(entry, "metadata.url") not in (None, entry.get("url")):
+            entry.pop("markdown", None)
     return rows(
-        objects(data, f"data.{_source(search)}"),
+        entries,
         title="title",
         link="url",
         snippet="description|snippet",
@@ -58,6 +66,7 @@ def read(data: Any, search: Search) -> list[Json]:
         imageUrl="imageUrl",
         imageWidth="imageWidth",
         imageHeight="imageHeight",
+        pageText="markdown" * search.with_pages,
     )
 
 
@@ -72,5 +81,12 @@ PROVIDER = Adapter(
     },
     build=build,
     read=read,
+    scraper=Scraper(
+        lambda url: post("/v2/scrape", url=url, formats=["markdown"]),
+        lambda data: dig(data, "data"),
+        markdown="markdown",
+        title="metadata.title",
+        url="metadata.url",
+    ),
     credits_field="creditsUsed",
 )

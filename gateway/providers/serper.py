@@ -44,9 +44,8 @@ class Serper(Provider):
                 exchange.ignored = (Feature.STEERING,)
         return exchanges
 
-    def plan_read(self, requests: Sequence[PageRequest]) -> list[Exchange]:
-        calls = [(index, {**page.extras, "url": page.url}) for index, page in enumerate(requests)]
-        return [_exchange(SCRAPE, "/", _is_page, calls)]
+    def plan_read(self, request: PageRequest) -> Exchange:
+        return _exchange(SCRAPE, "/", _is_page, [(0, {**request.extras, "url": request.url})])
 
 
 def _parameters(query: Query, text: str) -> Json:

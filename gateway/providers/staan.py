@@ -50,16 +50,23 @@ def build(search: Search) -> Outbound:
         # It refuses `www.`. Without it an inclusion is only looser, but an exclusion is wider.
         include_domains=[domain.removeprefix("www.") for domain in search.include],
         exclude_domains=[domain for domain in search.exclude if not domain.startswith("www.")],
+        full_content="markdown" if search.with_pages else None,
+        extra_snippets=search.with_pages or None,
     )
 
 
 def read(data: Any, search: Search) -> list[Json]:
+    entries = objects(data, "web.results")
+    for entry in entries if search.with_pages else ():
+        chunks = (snippet.get("chunk") for snippet in objects(entry, "extra_snippets"))
+        entry["chunks"] = "\n\n".join(chunk for chunk in chunks if isinstance(chunk, str))
     return rows(
-        objects(data, "web.results"),
+        entries,
         title="title",
         link="url",
         snippet="snippet",
         date="published_date",
+        pageText="full_content.text|chunks" * search.with_pages,
     )
 
 

@@ -11,9 +11,11 @@ from gateway.providers.translate import (
     Dates,
     DomainLists,
     Outbound,
+    Scraper,
     Search,
     Supports,
     country_code,
+    first,
     objects,
     post,
     rows,
@@ -62,6 +64,7 @@ def build(search: Search) -> Outbound:
         end_date=until,
         include_domains=search.include,
         exclude_domains=search.exclude,
+        include_raw_content="markdown" if search.with_pages else None,
     )
 
 
@@ -72,6 +75,7 @@ def read(data: Any, search: Search) -> list[Json]:
         link="url",
         snippet="content",
         date="published_date",
+        pageText="raw_content" * search.with_pages,
     )
 
 
@@ -86,5 +90,6 @@ PROVIDER = Adapter(
     supports={"search": replace(_NEWS, country=country), "news": _NEWS},
     build=build,
     read=read,
+    scraper=Scraper(lambda url: post("/extract", urls=[url]), first, markdown="raw_content"),
     quirks=quirks,
 )

@@ -1,4 +1,4 @@
-"""Upstream replies, unfiltered: a byte-bounded LRU in front of Redis, if there is one."""
+"""Replies or pages, unfiltered: a byte-bounded LRU in front of Redis, if there is one."""
 
 import math
 import struct
@@ -55,7 +55,8 @@ class Cache:
     def _keep(self, key: str, stamp: float, value: bytes) -> None:
         if (old := self._entries.pop(key, None)) is not None:
             self.bytes -= _size(key, old[1])
-        if (size := _size(key, value)) <= self._max_bytes:
+        # One entry may not empty the cache.
+        if (size := _size(key, value)) <= self._max_bytes // 3:
             self._entries[key] = stamp, value
             self.bytes += size
             self._evict()

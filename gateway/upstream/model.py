@@ -64,6 +64,8 @@ class Route:
     upstreams: tuple[Upstream, ...]
     deadline_seconds: float
     fuse: bool = False
+    reader_at: int | None = None
+    """Where among the upstreams the gateway's own reader comes, if it does."""
 
     @cached_property
     def longest_seconds(self) -> float:

@@ -37,20 +37,17 @@ async def download(response: httpx.Response, memory: Memory) -> bytes:
     length = response.headers.get("content-length", "")
     # Room for all that is declared is taken first, so that a few finish and the rest never start.
     declared = min(float(length), MAX_REPLY_BYTES) if length.isdecimal() else 0
-    pieces, size, held = [], 0, 0
-    try:
-        async for piece in stream:
-            if (size := size + len(piece)) > MAX_REPLY_BYTES:
-                raise httpx.DecodingError(f"the reply is over {MAX_REPLY_BYTES // 1_000_000} MB")
-            memory.take(more := _STREAM_BYTES + 3 * int(max(size, declared)) - held)
-            held += more
-            pieces.append(piece)
-        return b"".join(pieces)
-    finally:
+    pieces, size = [], 0
+    with memory.borrow() as held:
         try:
-            await stream.aclose()
+            async for piece in stream:
+                if (size := size + len(piece)) > MAX_REPLY_BYTES:
+                    raise httpx.DecodingError(f"the reply is over {MAX_REPLY_BYTES // 10**6} MB")
+                held.take(_STREAM_BYTES + 3 * int(max(size, declared)) - held.bytes)
+                pieces.append(piece)
+            return b"".join(pieces)
         finally:
-            memory.give_back(held)
+            await stream.aclose()
 
 
 def parse(body: bytes, memory: Memory) -> Any:

@@ -40,8 +40,12 @@ async def test_the_four_tools_show_little_and_are_filtered(start, upstream, mode
     async with connected(gateway, mode) as mcp:
         tools = {t.name: list(t.input_schema["properties"]) for t in (await mcp.list_tools()).tools}
         searches = ("web_search", "news_search", "image_search")
-        assert tools == dict.fromkeys(searches, ["query", "max_results", "time_range"]) | {  # noqa: RUF024
-            "read_page": ["url"]
+        usual = ["query", "max_results", "time_range"]
+        assert tools == {
+            "web_search": [*usual, "read_pages"],
+            "news_search": usual,
+            "image_search": usual,
+            "read_page": ["url", "query", "max_characters", "start_index"],
         }
         for tool in searches:
             assert await call(mcp, tool, query="fox", max_results=1, time_range="week") == {

@@ -186,6 +186,8 @@ async def test_the_demo_needs_nothing_and_follows_its_policy_file(stack, tmp_pat
     intro = (await process.stdout.readuntil(b"Ctrl-C")).decode()
     assert "made up" in intro
     assert "3 kept and 3 removed" in intro
+    assert "asyncio.timeout()" in intro
+    assert "stopped at its redirect" in intro
     demo = Caller(
         re.search(r"curl -s (\S+)/search", intro)[1], re.findall(r"http://\S+", intro)[-1]
     )

@@ -77,7 +77,7 @@ async def test_each_host_denied_and_allowed_in_turn(start, site, upstream, file,
     upstream.answers(recorded)
 
     async def ask(policy, host):
-        body = {"q": "q", "cid": "1", "url": f"https://{host}/"}
+        body = {"url": f"https://{host}/"} | ({} if path == "/scrape" else {"q": "q", "cid": "1"})
         response = await gateway.post(path, [body] if batch else body, f"c{policies.index(policy)}")
         assert response.status_code == 200
         return response.json()[0] if batch else response.json()

@@ -50,12 +50,15 @@ class Site:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def configure(self, *tables, server="", main="", upstreams=None, ttl=0):
+    def configure(
+        self, *tables, server="", main="", upstreams=None, ttl=0, reader="enabled = false"
+    ):
         scrape = f'scrape_base_url = "{self.url}"'
         sections = [
             'policy_dir = "policies"',
             f'[server]\nlisten = "127.0.0.1:0"\nadmin_listen = "127.0.0.1:0"\n{server}',
             f"[cache]\nttl_seconds = {ttl}",
+            f"[reader]\n{reader}",
             upstreams or upstream_table("main", self.url, scrape, main),
         ]
         self.write(self.config, "\n".join([*sections, *tables]))

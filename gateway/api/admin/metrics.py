@@ -52,6 +52,7 @@ class _GatewayCollector(Collector):
         rows = [([name], getattr(stats, name)) for name in ("delivered", "filtered", "unresolved")]
         yield _counter("results", "Rows of the main list", rows, "outcome")
         yield _counter("results_by_breadcrumb", "Rows with opaque links", stats.by_breadcrumb)
+        yield _counter("pages", "Reads", stats.pages.items(), "by", "outcome")
         lookups = [([result], stats.cache[result]) for result in ("hit", "miss")]
         yield _counter("cache_requests", "Requests by cache result", lookups, "result")
         yield _counter("credits_saved", "Credits that the cache saved", stats.credits_saved)
@@ -77,6 +78,8 @@ class _GatewayCollector(Collector):
         reloads = [([result], config.reloads[result]) for result in ("applied", "refused")]
         yield _counter("config_reloads", "Reloads", reloads, "result")
         yield _gauge("cache_bytes", "Size of this process's cache", gateway.cache.bytes)
+        yield _gauge("page_cache_bytes", "Size of its cache of pages", gateway.page_cache.bytes)
+        yield _gauge("reader_workers", "Worker processes", gateway.walker.workers.running)
         dropped = gateway.audit.dropped if gateway.audit else 0
         yield _counter("audit_dropped", "Audit lines that stdout did not take", dropped)
         yield _gauge("tasks", "asyncio tasks alive", len(asyncio.all_tasks()))

@@ -76,7 +76,7 @@ async def _parse(
 
 
 def render_result(result: Result, snapshot: Snapshot) -> Json:
-    reply, query = render_page(result, snapshot), result.query
+    reply, query = _with_summary(result, snapshot), result.query
     if not result.origin.verbatim:
         if query.endpoint.rows:
             reply.setdefault(query.endpoint.rows, [])
@@ -87,7 +87,16 @@ def render_result(result: Result, snapshot: Snapshot) -> Json:
     return reply
 
 
-def render_page(page: Page | Result, snapshot: Snapshot) -> Json:
+def render_page(page: Page, snapshot: Snapshot) -> Json:
+    reply = _with_summary(page, snapshot)
+    if not page.origin.verbatim:
+        reply["gateway"]["final_url"] = page.url
+    if page.next_index:
+        reply["gateway"]["next_index"] = page.next_index
+    return reply
+
+
+def _with_summary(page: Page | Result, snapshot: Snapshot) -> Json:
     origin, decisions = page.origin, page.decisions
     if origin.verbatim:
         return page.blocks

@@ -7,7 +7,7 @@ from gateway.api.messages import whole_number
 from gateway.bounds.turns import pause
 from gateway.endpoints import Endpoint, Json
 from gateway.errors import bad_request
-from gateway.model.query import MAX_TEXT, Feature, PageRequest, Query
+from gateway.model.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageRequest, Query
 from gateway.policy.narrowing import narrowing_of, read_sources
 from gateway.providers.tbs import parse_tbs
 
@@ -24,7 +24,9 @@ FEATURES: dict[Feature | str, str] = {
 # An upstream that ignored case would read `Q` or `URL` in place of the one that was checked.
 _DROPPED = frozenset({"type", "engine", "apikey", "api_key", "api-key", "x-api-key", "q", "url"})
 _TEXT = frozenset({"q", "url", "gl", "hl", "location", "tbs", "ll"})
-_WHOLE = frozenset({"num", "page"})
+_WHOLE = frozenset({"num", "page", "maxCharacters"})
+_FROM_ZERO = frozenset({"startIndex", "readPages"})
+_WITH_PAGES = ("search", "news", "scholar")
 _FLAGS = frozenset(
     {"autocorrect", "resolveLinks"}
     | {"includeMarkdown", "includeLinks", "includeImages", "includeVideos"}
@@ -57,8 +59,14 @@ def to_query(endpoint: Endpoint, item: Json) -> Query:
     dates, only_dates = parse_tbs(item["tbs"]) if "tbs" in item else (None, False)
     if only_dates:
         del item["tbs"]
+    if item.get("readPages") and endpoint.name not in _WITH_PAGES:
+        raise bad_request("readPages works on /search, /news and /scholar")
+    if item.get("readPages", 0) > MAX_READ_PAGES:
+        raise bad_request(f"readPages must be {MAX_READ_PAGES} or fewer")
     return Query(
         endpoint,
+        read_pages=item.pop("readPages", 0),
+        max_characters=item.pop("maxCharacters", None),
         text=item.pop("q", ""),
         count=item.pop("num", None),
         page=item.pop("page", None),
@@ -73,7 +81,9 @@ def to_query(endpoint: Endpoint, item: Json) -> Query:
 
 def to_page_request(item: Json) -> PageRequest:
     narrowing = narrowing_of(item.pop("includeDomains", None), item.pop("excludeDomains", None))
-    return PageRequest(item.pop("url"), narrowing, item)
+    question, start = item.pop("q", "").strip() or None, item.pop("startIndex", 0)
+    limit = item.pop("maxCharacters", None)
+    return PageRequest(item.pop("url"), narrowing, question, limit, start, item)
 
 
 def _item(endpoint: Endpoint, body: Any, query: Mapping[str, str], place: str) -> Json:
@@ -108,6 +118,8 @@ def _checked(name: str, value: Any) -> Any:
             raise ValueError(f"is longer than {MAX_TEXT} characters")
     elif name in _WHOLE:
         return None if value == "" else whole_number(value)
+    elif name in _FROM_ZERO:
+        return None if value in ("", 0, "0") else whole_number(value)
     elif name in _FLAGS:
         if (flag := _BOOLEANS.get(str(value).lower())) is None and value != "":
             raise ValueError("must be true or false")

@@ -1,8 +1,8 @@
 """From a query to a provider's request, and from its reply to rows: an adapter's imports."""
 
 from gateway.providers.tbs import american
-from gateway.providers.translate.adapter import Adapter, Outbound, get, post
-from gateway.providers.translate.rows import dig, distinct, objects, rows
+from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, get, post
+from gateway.providers.translate.rows import dig, distinct, first, objects, rows
 from gateway.providers.translate.search import (
     GOOGLE_LANGUAGES,
     MAIN_MARKETS,
@@ -24,12 +24,14 @@ __all__ = [
     "Dates",
     "DomainLists",
     "Outbound",
+    "Scraper",
     "Search",
     "Supports",
     "american",
     "country_code",
     "dig",
     "distinct",
+    "first",
     "get",
     "language_code",
     "listed_country",

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.bounds.turns import pause
-from gateway.endpoints import Endpoint, Json
-from gateway.model.query import DEFAULT_COUNT, Feature, Query
+from gateway.endpoints import SCRAPE, Endpoint, Json
+from gateway.model.query import DEFAULT_COUNT, Feature, PageRequest, Query
 from gateway.policy.query import Steering
 from gateway.providers.base import (
     Diagnosis,
@@ -16,6 +16,7 @@ from gateway.providers.base import (
     Problem,
     Provider,
     Unsupported,
+    WrongShape,
     json_body,
 )
 from gateway.providers.translate.domains import steer, too_long_to_steer
@@ -60,17 +61,47 @@ def _flags_failure(body: Json) -> bool:
     return any(map(body.get, _REMARKS)) and not any(isinstance(v, dict | list) for v in others)
 
 
+class Scraper(NamedTuple):
+    """A provider's endpoint for one page's text."""
+
+    build: Callable[[str], Outbound]
+    found: Callable[[Any], Json]
+    """The object that holds the page, given the reply."""
+    markdown: str
+    title: str = "title"
+    url: str = "url"
+    """The paths of those in that object."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Adapter(Provider):
     supports: Mapping[str, Supports]
     """By endpoint."""
     build: Callable[[Search], Outbound]
     read: Callable[[Any, Search], list[Json]]
+    scraper: Scraper | None = None
     credits_field: str = ""
     """Where a reply states its cost. Otherwise a call counts as one credit."""
 
     def serves(self, endpoint: Endpoint) -> bool:
-        return endpoint.name in self.supports
+        return bool(self.scraper) if endpoint is SCRAPE else endpoint.name in self.supports
+
+    def plan_read(self, request: PageRequest) -> Exchange:
+        assert self.scraper
+        read = partial(self._page, self.scraper, bool(request.extras.get("includeMarkdown")))
+        return Exchange(SCRAPE, (0,), read, *self.scraper.build(request.url))
+
+    def _page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:
+        found = scraper.found(data)
+        markdown, title, url = (dig(found, path) for path in scraper[2:])
+        if not isinstance(markdown, str) or not markdown.strip():
+            raise WrongShape("has no text for the page")
+        metadata = {name: v for name, v in (("title", title), ("url", url)) if isinstance(v, str)}
+        page = {"text": markdown, "metadata": metadata, "credits": self._credits(data)}
+        return [page | {"markdown": markdown} if with_markdown else page]
+
+    def _credits(self, data: Any) -> Any:
+        return stated if type(stated := dig(data, self.credits_field)) in (int, float) else 1
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         found = super().diagnose(status, data)
@@ -108,6 +139,7 @@ class Adapter(Provider):
             raise Unsupported(f"{self.name} has no page past {supports.max_page} of /{endpoint}")
         count = min(query.count or DEFAULT_COUNT, supports.max_count)
         search = Search(endpoint, query.text.strip(), count, page, today, model)
+        search.with_pages = bool(query.read_pages)
         gl, hl = _code(query.country), _code(query.language)
         if gl and supports.country:
             search.country = supports.country(gl, hl)
@@ -141,8 +173,7 @@ class Adapter(Provider):
         for position, row in enumerate(found, 1):
             row["position"] = position
         echo = {"q": query.text, "type": endpoint.name, "engine": self.name}
-        credits = stated if type(stated := dig(data, self.credits_field)) in (int, float) else 1
-        return [{"searchParameters": echo, endpoint.rows: found, "credits": credits}]
+        return [{"searchParameters": echo, endpoint.rows: found, "credits": self._credits(data)}]
 
 
 def _code(locale: str | None) -> str:

@@ -4,11 +4,12 @@ from typing import Any
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import Json
+from gateway.model.query import PAGE_TEXT
 from gateway.policy.wrappers import destination
 from gateway.providers.base import WrongShape
 from gateway.providers.translate.text import plain_text
 
-_URLS = frozenset({"imageUrl", "thumbnailUrl"})
+_VERBATIM = frozenset({"imageUrl", "thumbnailUrl", PAGE_TEXT})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})
 
 
@@ -32,9 +33,14 @@ def objects(data: Any, path: str) -> list[Json]:
     return [entry for entry in data if isinstance(entry, dict)]
 
 
+def first(data: Any) -> Json:
+    """The first of a reply's `results`."""
+    return next(iter(objects(data, "results")), {})
+
+
 def rows(entries: list[Json], **fields: str) -> list[Json]:
     """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`."""
-    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|")]
+    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|") if path]
     found = []
     for entry in entries:
         pause()
@@ -53,10 +59,10 @@ def rows(entries: list[Json], **fields: str) -> list[Json]:
 
 def distinct(found: list[Json]) -> list[Json]:
     """The first row for each link."""
-    first: dict[str, Json] = {}
+    firsts: dict[str, Json] = {}
     for row in found:
-        first.setdefault(row["link"], row)
-    return list(first.values())
+        firsts.setdefault(row["link"], row)
+    return list(firsts.values())
 
 
 def _convert(name: str, value: Any) -> Any:
@@ -69,4 +75,4 @@ def _convert(name: str, value: Any) -> Any:
     if name == "link":
         # Providers that scrape other engines pass some of their click counters on.
         return destination(value)
-    return value if name in _URLS else plain_text(value)
+    return value if name in _VERBATIM else plain_text(value)

@@ -7,7 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gateway.endpoints import ENDPOINTS, IMAGES, SCRAPE, SEARCH, Endpoint, Json
 from gateway.errors import bad_request
-from gateway.model.query import DEFAULT_COUNT, MAX_TEXT, PageRequest, Query, Recency, count_for
+from gateway.model.query import (
+    DEFAULT_COUNT,
+    MAX_READ_PAGES,
+    MAX_TEXT,
+    PageRequest,
+    Query,
+    Recency,
+    count_for,
+)
 from gateway.model.result import Row
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
@@ -26,10 +34,24 @@ class SearchArguments(BaseModel):
     )
 
 
+class WebArguments(SearchArguments):
+    read_pages: int = Field(
+        default=0,
+        ge=0,
+        le=MAX_READ_PAGES,
+        description="Also read this many top results, and give the passages that fit the query.",
+    )
+
+
 class PageArguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     url: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="The page's http(s) URL.")
+    query: str | None = Field(
+        default=None, max_length=MAX_TEXT, description="Give only the passages that answer this."
+    )
+    max_characters: int | None = Field(default=None, ge=1, le=1_000_000)
+    start_index: int = Field(default=0, ge=0, description="The next_index of an earlier read.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +61,13 @@ class Tool:
 
     @property
     def arguments(self) -> type[SearchArguments | PageArguments]:
-        return PageArguments if self.endpoint is SCRAPE else SearchArguments
+        if self.endpoint is SCRAPE:
+            return PageArguments
+        return WebArguments if self.endpoint is SEARCH else SearchArguments
 
     def offered(self, context: RequestContext) -> bool:
-        served = bool(context.snapshot.routes[self.endpoint].upstreams)
+        route = context.snapshot.routes[self.endpoint]
+        served = bool(route.upstreams) or route.reader_at is not None
         return served and context.client.policy.enforced[self.endpoint].permitted
 
     async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
@@ -59,7 +84,7 @@ class Tool:
             raise bad_request("; ".join(problems)) from None
         await context.allowance.count(1)
         if isinstance(arguments, PageArguments):
-            return await _read_page(gateway, context, arguments.url)
+            return await _read_page(gateway, context, arguments)
         return await _search(gateway, context, self.endpoint, arguments)
 
 
@@ -67,7 +92,7 @@ TOOLS = {
     "web_search": Tool("Search the web. Only sources that the operator allows are found.", SEARCH),
     "news_search": Tool("Search news articles from allowed sources.", ENDPOINTS["news"]),
     "image_search": Tool("Search for images, each with the page that it is on.", IMAGES),
-    "read_page": Tool("Read the text of one web page from an allowed source.", SCRAPE),
+    "read_page": Tool("Read one web page or PDF from an allowed source, whole or in part.", SCRAPE),
 }
 
 
@@ -75,7 +100,8 @@ async def _search(
     gateway: Gateway, context: RequestContext, endpoint: Endpoint, asked: SearchArguments
 ) -> Json:
     limit, dates = asked.max_results, Recency(asked.time_range[0]) if asked.time_range else None
-    query = Query(endpoint, asked.query, count_for(limit), limit, dates=dates)
+    pages = asked.read_pages if isinstance(asked, WebArguments) else 0
+    query = Query(endpoint, asked.query, count_for(limit), limit, dates=dates, read_pages=pages)
     (result,) = await gateway.searcher.search(context, [query])
     results = [_shown(row, endpoint) for row in result.rows]
     return {"query": asked.query, "total_results": len(results), "results": results}
@@ -84,10 +110,15 @@ async def _search(
 def _shown(row: Row, endpoint: Endpoint) -> Json:
     fields = {"title": row.title, "url": row.link, "snippet": row.snippet, "date": row.date}
     fields |= {"source": row.source, "image_url": row.image_url if endpoint is IMAGES else ""}
+    fields |= {"content": row.content}
     return {name: value for name, value in fields.items() if value}
 
 
-async def _read_page(gateway: Gateway, context: RequestContext, url: str) -> Json:
-    (page,) = await gateway.reader.read(context, [PageRequest(url)])
-    shown = {"url": url, "text": page.text[:MAX_PAGE_CHARACTERS]}
-    return shown | {"truncated": True} if len(page.text) > MAX_PAGE_CHARACTERS else shown
+async def _read_page(gateway: Gateway, context: RequestContext, asked: PageArguments) -> Json:
+    limit = asked.max_characters or (None if asked.query else MAX_PAGE_CHARACTERS)
+    request = PageRequest(asked.url, None, asked.query, limit, asked.start_index)
+    (page,) = await gateway.reader.read(context, [request])
+    shown: Json = {"url": asked.url, "text": page.text}
+    if page.url != asked.url:
+        shown["final_url"] = page.url
+    return shown | {"truncated": True, "next_index": page.next_index} if page.next_index else shown

@@ -1,0 +1,142 @@
+"""The reader, through HTTP, on recorded pages and questions."""
+
+import json
+import lzma
+import math
+import os
+import re
+import statistics
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import trafilatura
+
+from benchmarks import web
+from benchmarks.rig import LOAD_CORE, finish, free_port
+from gateway.reader.passages import best_passages
+
+
+def rows(rig):
+    port = free_port()
+    command = [sys.executable, "-m", "benchmarks.web", port]
+    site = rig.start(command, port, core=LOAD_CORE, body="", expect="organic")
+    hosts = ", ".join(f'"{name}" = "127.0.0.1"' for name in web.SITES)
+    reader = f'hosts = {{ {hosts} }}\nports = [{port}]\nallow_networks = ["127.0.0.1"]'
+    base = f"http://{web.SITES[0]}:{port}"
+
+    gateway = rig.serpgate(rig.site(rig.table("main", scraper=False), reader=reader))
+    yield from _quality(gateway, base)
+    yield _saturated(gateway, base)
+    finding = f'[upstreams.main]\nbase_url = "http://127.0.0.1:{site.port}"\napi_key = "key"'
+    yield _beside(rig.serpgate(rig.site(finding, reader=reader)))
+    yield from map(_passages, ("en", "zh"))
+
+
+def _quality(gateway, base):
+    def read(number):
+        body = json.dumps({"url": f"{base}/page/{number}", "includeMarkdown": True})
+        with suppress(AssertionError):
+            return json.loads(gateway.but(path="/scrape", body=body).ask())["text"]
+        return ""
+
+    pages, scores = web.pages(), defaultdict(list)
+    for number in range(10):
+        read(f"{number}?warm"), trafilatura.extract(pages[number]["html"])
+    before, ours = _cpu_seconds(gateway), list(map(read, range(len(pages))))
+    seconds, before = _cpu_seconds(gateway) - before, time.process_time()
+    theirs = [trafilatura.extract(page["html"], page["url"]) or "" for page in pages]
+    ratio = (time.process_time() - before) / seconds
+    yield "Pages per CPU second", f"{len(pages) / seconds:.0f}", f"{ratio:.1f}x trafilatura alone"
+    for page, *texts in zip(pages, ours, theirs, strict=True):
+        for kind in ("all pages", page["type"]):
+            scores[kind].append([_f1(text, page["truth"]) for text in texts])
+    for kind, pairs in sorted(scores.items()):
+        own, other = map(statistics.mean, zip(*pairs, strict=True))
+        yield f"Word F1, {kind} ({len(pairs)})", f"{own:.3f}", f"trafilatura {other:.3f}"
+
+
+def _f1(got, wanted):
+    a, b = (Counter(re.findall(r"\w+", text.lower())) for text in (got, wanted))
+    return 2 * (a & b).total() / (a.total() + b.total()) if a or b else 1
+
+
+def _cpu_seconds(gateway):
+    """With its workers', living or ended."""
+    own = Path(f"/proc/{gateway.process.pid}")
+    workers = [pid for file in own.glob("task/*/children") for pid in file.read_text().split()]
+    stats = (Path(f"/proc/{pid}/stat").read_text().split() for pid in (own.name, *workers))
+    return sum(int(ticks) for stat in stats for ticks in stat[13:17]) / os.sysconf("SC_CLK_TCK")
+
+
+def _saturated(gateway, base):
+    def slow_search():
+        times = []
+        for _ in range(500):
+            started = time.monotonic()
+            gateway.ask()
+            times.append(time.monotonic() - started)
+            time.sleep(0.005)
+        return statistics.quantiles(times, n=100)[98] * 1000
+
+    idle = slow_search()
+    body = json.dumps({"url": f"{base}/page/0?@"})
+    load = gateway.but(path="/scrape", body=body, expect='"text"').start_load(16, 8)
+    time.sleep(1)
+    busy = slow_search()
+    assert load.poll() is None, "the searches outlasted the load"
+    figure = f"{busy:.1f} ms, {finish(load)['errors']} failed reads"
+    return "99th percentile of searches, 16 callers reading", figure, f"{idle:.1f} ms when idle"
+
+
+def _beside(gateway):
+    def milliseconds(pages):
+        started = time.monotonic()
+        gateway.but(body=json.dumps({"q": "how to choose @", "readPages": pages})).ask()
+        return (time.monotonic() - started) * 1000
+
+    first = milliseconds(5)
+    alone, reading = (statistics.median(milliseconds(n) for _ in range(15)) for n in (0, 5))
+    extra = reading - alone - web.DELAY_SECONDS * 1000
+    figure = f"{reading:.0f} ms; {first:.0f} ms when workers must start"
+    return "A search with five 500 ms pages", figure, f"{extra:.0f} ms over the search and a page"
+
+
+def _passages(language):
+    with lzma.open(web.DATA / "questions" / f"qa-xquad-{language}.json.xz") as file:
+        data = json.load(file)
+
+    def share(select):
+        found, started = 0, time.process_time()
+        for each in data["questions"]:
+            page = data["pages"][each["page"]]
+            found += page[each["start"] : each["end"]] in select(page, each["q"], 1500)
+        count = len(data["questions"])
+        return f"{found / count:.3f} in {(time.process_time() - started) * 1000 / count:.1f} ms"
+
+    return (
+        f"Answer within 1,500 characters, {language}",
+        share(best_passages),
+        f"BM25 {share(_bm25)}",
+    )
+
+
+def _bm25(page, query, limit):
+    """The textbook form: pieces of 500 characters, by words or pairs of Chinese characters."""
+
+    def terms(text):
+        return re.findall(r"[a-z0-9]+", text.lower()) + re.findall("(?=([\u4e00-\u9fff]{2}))", text)
+
+    pieces = {
+        page[i : i + 500]: Counter(terms(page[i : i + 500])) for i in range(0, len(page), 500)
+    }
+    usual, scores = statistics.fmean(c.total() for c in pieces.values()), Counter()
+    for term in set(terms(query)):
+        having = {piece: counts for piece, counts in pieces.items() if term in counts}
+        rarity = math.log(1 + (len(pieces) - len(having) + 0.5) / (len(having) + 0.5))
+        for piece, counts in having.items():
+            length = 0.25 + 0.75 * counts.total() / usual
+            scores[piece] += rarity * counts[term] * 2.2 / (counts[term] + 1.2 * length)
+    return "\n".join(piece for piece, _ in scores.most_common(limit // 500))

@@ -1,0 +1,45 @@
+"""Sites for the reader: /page/N is a recorded page, /slow/N comes late, and /search finds five."""
+
+import asyncio
+import json
+import lzma
+import secrets
+import sys
+
+import uvloop
+
+from benchmarks.rig import ROOT
+
+DATA = ROOT.parent / "shared" / "data"
+SITES = [f"site{n}.example" for n in range(5)]
+DELAY_SECONDS = 0.5
+
+
+def pages():
+    with lzma.open(DATA / "pages" / "wcxb-dev250.jsonl.xz", "rt", newline="\n") as lines:
+        return [json.loads(line) for line in lines]
+
+
+async def main(port):
+    bodies = [page["html"].encode() for page in pages()]
+
+    async def serve(reader, writer):
+        _, kind, *rest = (await reader.read(65_536)).decode().split()[1].split("?")[0].split("/")
+        status, body = 200, bodies[int(rest[0])] if rest else b""
+        if kind == "search":
+            links = (f"http://{s}:{port}/slow/{secrets.randbelow(len(bodies))}" for s in SITES)
+            rows = [{"title": "T", "link": f"{link}?{secrets.token_hex(4)}"} for link in links]
+            body = json.dumps({"organic": rows}).encode()
+        elif kind == "slow":
+            await asyncio.sleep(DELAY_SECONDS)
+        elif kind != "page":
+            status = 404
+        head = f"HTTP/1.1 {status} X\r\ncontent-type: text/html; charset=utf-8\r\nconnection: close"
+        writer.write(f"{head}\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body)
+        writer.close()
+
+    await (await asyncio.start_server(serve, "127.0.0.1", port)).serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1])))

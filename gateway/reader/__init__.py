@@ -1,0 +1,1 @@
+"""The gateway's own reader: a guarded fetch, extraction in worker processes, and passages."""

@@ -1,0 +1,24 @@
+"""The ways in which reading a page fails."""
+
+from gateway.errors import GatewayError
+
+
+class PageError(GatewayError):
+    """Unless it is `final`, a scraper may be given `url`, the last one that was judged."""
+
+    def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
+        super().__init__(status, code, message)
+        self.final = final
+        self.url: str | None = None
+
+
+def unreadable(why: str, *, final: bool = False) -> PageError:
+    return PageError(502, "page_unreadable", f"the page {why}", final=final)
+
+
+def address_denied(why: str) -> PageError:
+    return PageError(403, "address_denied", why, final=True)
+
+
+def robots_denied(why: str) -> PageError:
+    return PageError(403, "robots_denied", f"the site's robots.txt {why}")

@@ -1,0 +1,56 @@
+"""A worker process: it reads jobs on stdin and answers on stdout, until stdin ends."""
+
+import logging
+import os
+import resource
+import signal
+import struct
+import sys
+from contextlib import suppress
+
+import orjson
+
+MAX_MEMORY_BYTES = 1024 * 1024 * 1024
+RETIRE_KILOBYTES = 300_000
+JOB = struct.Struct("!II")
+"""The sizes of the job and of the body that follow."""
+ANSWER = struct.Struct("!I?")
+"""The size of the answer that follows, and whether it is this worker's last."""
+
+
+def main() -> None:
+    # Searches come first on a shared core.
+    os.nice(19)
+    # macOS does not take this limit.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    logging.disable()
+    # A library that prints must not write into the answers.
+    jobs, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    from gateway.reader.extract import run
+
+    while sizes := jobs.read(JOB.size):
+        job_size, body_size = JOB.unpack(sizes)
+        job, body = orjson.loads(jobs.read(job_size)), jobs.read(body_size)
+        # The alarm ends this process even inside a library, and even if the gateway has died.
+        signal.setitimer(signal.ITIMER_REAL, job["seconds"])
+        answer = orjson.dumps(run(job, body))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        # Memory that one large page took is never given back to the system.
+        last = _peak_kilobytes() > RETIRE_KILOBYTES
+        answers.write(ANSWER.pack(len(answer), last) + answer)
+        answers.flush()
+        if last:
+            return
+
+
+def _peak_kilobytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
+        1024 if sys.platform == "darwin" else 1
+    )
+
+
+if __name__ == "__main__":
+    main()

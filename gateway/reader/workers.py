@@ -1,0 +1,119 @@
+"""The pool of worker processes. They start on first use, and one that dies is replaced."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from contextlib import suppress
+
+import orjson
+
+from gateway.endpoints import Json
+from gateway.model.caller import Caller
+from gateway.reader.failures import unreadable
+from gateway.reader.worker import ANSWER, JOB
+from gateway.upstream.pacing import Pacer
+
+MAX_ANSWER_BYTES = 40_000_000
+_START_SECONDS = 20
+# No key reaches a process that parses strangers' files.
+_PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._turns = Pacer()
+        self._size = 0
+        self._idle: list[asyncio.Task[Process]] = []
+        self._jobs: set[asyncio.Task[bytes | str]] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    @property
+    def running(self) -> int:
+        return len(self._idle) + len(self._jobs)
+
+    def configure(self, size: int) -> None:
+        self._size = size
+        self._turns.configure(size, None)
+
+    def prepare(self) -> None:
+        """Start one while the page is still on its way."""
+        if not self._idle and self.running < self._size:
+            self._idle.append(asyncio.create_task(_start()))
+
+    async def run(self, job: Json, body: bytes, caller: Caller, deadline: float) -> bytes:
+        """The answer as JSON. Clients take turns."""
+        if not self._turns.try_acquire():
+            await self._turns.acquire(caller.name, deadline)
+        worker = self._idle.pop() if self._idle else asyncio.create_task(_start())
+        task = asyncio.create_task(self._work(worker, job, body, deadline))
+        self._jobs.add(task)
+        task.add_done_callback(self._jobs.discard)
+        # Shielded, so that a caller who hangs up costs no worker.
+        if isinstance(answer := await asyncio.shield(task), str):
+            raise unreadable(answer, final=True)
+        return answer
+
+    async def aclose(self) -> None:
+        for task in self._jobs:
+            task.cancel()
+        await asyncio.gather(*self._jobs, return_exceptions=True)
+        await asyncio.gather(*map(_stop, self._idle), *self._stopping)
+
+    async def _work(
+        self, worker: asyncio.Task[Process], job: Json, body: bytes, deadline: float
+    ) -> bytes | str:
+        """The answer, or why there is none."""
+        keep = False
+        try:
+            if (process := await asyncio.shield(worker)).returncode is not None:
+                # It was killed while it was idle.
+                process = await asyncio.shield(worker := asyncio.create_task(_start()))
+            assert process.stdin
+            assert process.stdout
+            # A job that has waited long still gets a second, or it would cost a worker for nothing.
+            seconds = max(deadline - time.monotonic(), 1)
+            head = orjson.dumps(job | {"seconds": seconds})
+            async with asyncio.timeout(seconds + _START_SECONDS):
+                process.stdin.write(JOB.pack(len(head), len(body)) + head)
+                process.stdin.write(body)
+                size, last = ANSWER.unpack(await process.stdout.readexactly(ANSWER.size))
+                if size > MAX_ANSWER_BYTES:
+                    return "has too much text"
+                answer, keep = await process.stdout.readexactly(size), not last
+            return answer
+        except (EOFError, OSError, RuntimeError):
+            return "could not be parsed within the limits on time and memory"
+        finally:
+            if keep and self.running <= self._size:
+                self._idle.append(worker)
+            else:
+                self._stopping.add(stopping := asyncio.create_task(_stop(worker)))
+                stopping.add_done_callback(self._stopping.discard)
+            self._jobs.discard(asyncio.current_task())
+            self._turns.release()
+
+
+async def _start() -> Process:
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "gateway.reader.worker"),
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=DEVNULL,
+        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        # Ctrl-C is for the gateway, which lets its workers finish.
+        start_new_session=True,
+        limit=1024 * 1024,
+    )
+
+
+async def _stop(worker: asyncio.Task[Process]) -> None:
+    with suppress(OSError):
+        process = await worker
+        with suppress(ProcessLookupError):
+            process.send_signal(signal.SIGKILL)
+        assert process.stdin
+        process.stdin.close()
+        await process.communicate()

@@ -1,0 +1,152 @@
+"""The reader beside scrapers and searches."""
+
+import asyncio
+import json
+
+import pytest
+
+from gateway.cli import main
+from tests.api.test_protocols import call, connected
+from tests.support import reserved_port
+from tests.support.gateway import client, upstream_table
+from tests.support.upstream import Answer
+from tests.support.web import PROSE, html, redirect, served
+
+LINKED = "[Foxes](https://bad.example/) hunt.![a](https://bad.example/a.png)"
+
+
+@pytest.mark.parametrize(
+    ("place", "answer", "falls_back"),
+    [
+        ("other/b", Answer(b"", 403), True),
+        ("other/b", html("<script>render()</script>"), True),
+        ("other/robots.txt", served(b"User-agent: *\nDisallow: /", "text/plain"), True),
+        ("other/b", Answer(b"", 404), False),
+    ],
+)
+async def test_a_scraper_gets_the_last_judged_url(
+    reading, web, upstream, place, answer, falls_back
+):
+    gateway = await reading(scraper=True)
+    web["ok/a"], web[place] = redirect(web.url("other/b")), answer
+    assert (await gateway.read("ok/a")).json().get("text") == ("Page text" if falls_back else None)
+    assert [seen.json["url"] for seen in upstream.seen] == [web.url("other/b")] * falls_back
+
+
+async def test_a_route_sets_the_order(reading, web, upstream):
+    web["ok/a"] = html()
+    gateway = await reading('[routes]\nscrape = ["main", "reader"]', scraper=True)
+    assert ((await gateway.read("ok/a")).json()["text"], web.visits) == ("Page text", [])
+    upstream.answers(Answer({}, 400))
+    assert (await gateway.read("ok/a")).json()["text"] == PROSE.strip()
+
+    gateway = await reading('[routes]\nscrape = ["main"]', scraper=True)
+    assert ((await gateway.read("ok/a")).status_code, web.visits) == (400, ["ok/a"])
+
+
+async def test_a_reader_that_cannot_get_out_is_passed_over(start, web):
+    web.server.port = reserved_port()
+    gateway, attempts = await start(reader=web.reader()), []
+    for site in ("ok", "other", "news", "shop"):
+        reply = await gateway.post("/scrape", {"url": web.url(f"{site}/a")})
+        assert reply.json()["text"] == "Page text"
+        attempts.append(gateway.last.attempts)
+    assert attempts == [2, 2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("provider", "path", "reply"),
+    [
+        ("tavily", "/extract", lambda url: {"results": [{"url": url, "raw_content": LINKED}]}),
+        ("exa", "/contents", lambda url: {"results": [{"url": url, "text": LINKED}]}),
+        (
+            "firecrawl",
+            "/v2/scrape",
+            lambda url: {"data": {"markdown": LINKED, "metadata": {"url": url}}},
+        ),
+    ],
+)
+async def test_vendors_scrapers_are_filtered(start, upstream, provider, path, reply):
+    gateway = await start(
+        upstreams=upstream_table("main", upstream.url, f'provider = "{provider}"')
+    )
+    upstream.answers(reply("https://ok.example/"), reply("https://bad.example/"), {"results": []})
+    replies = [await gateway.post("/scrape", {"url": "https://ok.example/"}) for _ in range(3)]
+    assert [each.status_code for each in replies] == [200, 403, 502]
+    assert (replies[0].json()["text"], upstream.seen[0].path) == ("Foxes hunt.", path)
+
+
+async def test_read_pages_adds_content_and_drops_a_row_that_ends_badly(reading, web, upstream):
+    gateway = await reading(client("a", "requests_per_day = 2"))
+    upstream.returns(*map(web.url, ["ok/a", "other/moved", "news/broken", "shop/a"]))
+    web["ok/a"], web["other/moved"] = html(), redirect(web.url("bad/a"))
+    for _ in range(2):
+        reply = (await gateway.search(client="a", readPages=3)).json()
+        assert [(row["link"], row.get("content")) for row in reply["organic"]] == [
+            (web.url("ok/a"), PROSE.strip()),
+            (web.url("news/broken"), None),
+            (web.url("shop/a"), None),
+        ]
+    assert web.sites == {"ok", "other", "news"}
+    assert "readPages" not in upstream.seen[0].json
+    assert (gateway.last.delivered, gateway.last.filtered) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("provider", "asks", "reply"),
+    [
+        ("tavily", "include_raw_content", lambda row: {"results": [row | {"raw_content": LINKED}]}),
+        (
+            "exa",
+            "maxCharacters",
+            lambda row: {"results": [row | {"text": LINKED, "highlights": ["s"]}]},
+        ),
+        ("firecrawl", "scrapeOptions", lambda row: {"data": {"web": [row | {"markdown": LINKED}]}}),
+        (
+            "staan",
+            "full_content",
+            lambda row: {"web": {"results": [row | {"full_content": {"text": LINKED}}]}},
+        ),
+        (
+            "staan",
+            "extra_snippets",
+            lambda row: {"web": {"results": [row | {"extra_snippets": [{"chunk": LINKED}]}]}},
+        ),
+    ],
+)
+async def test_a_providers_own_text_is_used(reading, web, upstream, provider, asks, reply):
+    table = upstream_table("main", upstream.url, f'provider = "{provider}"')
+    gateway = await reading(upstreams=table)
+    upstream.answers(reply({"url": web.url("ok/a"), "title": "T"}))
+    (row,) = (await gateway.search(readPages=1)).json()["organic"]
+    assert (row["content"], web.visits) == ("Foxes hunt.", [])
+    assert "hunt" not in (await gateway.search()).text
+    assert [asks in str(seen) for seen in upstream.seen] == [True, False]
+
+
+async def test_with_searxng_and_no_key_an_mcp_client_searches_and_reads(reading, web, upstream):
+    gateway = await reading(
+        upstreams=upstream_table("main", upstream.url, 'provider = "searxng"', key=None)
+    )
+    upstream.answers({"results": [{"url": web.url(f"{s}/a"), "title": "T"} for s in ("bad", "ok")]})
+    web["ok/a"] = html()
+    async with connected(gateway) as mcp:
+        (row,) = (await call(mcp, "web_search", query="fox", read_pages=2))["results"]
+        page = await call(mcp, "read_page", url=row["url"], max_characters=10)
+    assert (row["content"], page["text"], page["next_index"]) == (PROSE.strip(), PROSE[:10], 10)
+    assert web.sites == {"ok"}
+
+
+async def test_the_read_command(site, web, capsys):
+    site.configure(reader=web.reader())
+    web["ok/a"], web["ok/moved"] = html("<p>Foxes\x1b[2J hunt"), redirect(web.url("bad/a"))
+
+    async def read(place, *options):
+        arguments = ["read", web.url(place), "--config", str(site.config), *options]
+        return await asyncio.to_thread(main, arguments), "".join(capsys.readouterr())
+
+    status, output = await read("ok/a")
+    assert (status, "hunt" in output, "\x1b" in output) == (0, True, False)
+    assert json.loads((await read("ok/a", "--json"))[1])["credits"] == 0
+    status, output = await read("ok/moved")
+    assert (status, "denied by bad.example" in output) == (1, True)
