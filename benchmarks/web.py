@@ -5,12 +5,11 @@ import json
 import lzma
 import secrets
 import sys
+from pathlib import Path
 
 import uvloop
 
-from benchmarks.rig import ROOT
-
-DATA = ROOT.parent / "shared" / "data"
+DATA = Path(__file__).parents[2] / "shared" / "data"
 SITES = [f"site{n}.example" for n in range(5)]
 DELAY_SECONDS = 0.5
 
