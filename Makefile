@@ -48,9 +48,11 @@ bench: .venv-bench/.ready .venv-litellm/.ready
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-litellm -r $<
 	@touch $@
 
-.venv-clients/.ready: tests/clients/requirements.txt tests/clients/package.json | .venv/.dev
+.venv-clients/.ready: $(wildcard tests/clients/*.txt) tests/clients/package.json | .venv/.dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-clients
 	$(BIN)/uv pip install -q --python .venv-clients -r tests/clients/requirements.txt
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-vendors
+	$(BIN)/uv pip install -q --python .venv-vendors -r tests/clients/vendors.txt
 	npm install --silent --no-package-lock --no-audit --no-fund --prefix tests/clients
 	@touch $@
 

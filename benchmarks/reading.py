@@ -73,8 +73,8 @@ def _cpu_seconds(gateway):
 
 def _saturated(gateway, base):
     def slow_search():
-        times = []
-        for _ in range(500):
+        times, end = [], time.monotonic() + 6
+        while time.monotonic() < end:
             started = time.monotonic()
             gateway.ask()
             times.append(time.monotonic() - started)
@@ -83,7 +83,7 @@ def _saturated(gateway, base):
 
     idle = slow_search()
     body = json.dumps({"url": f"{base}/page/0?@"})
-    load = gateway.but(path="/scrape", body=body, expect='"text"').start_load(16, 8)
+    load = gateway.but(path="/scrape", body=body, expect='"text"').start_load(16, 9)
     time.sleep(1)
     busy = slow_search()
     assert load.poll() is None, "the searches outlasted the load"

@@ -19,6 +19,8 @@ ANSWER = struct.Struct("!I?")
 
 
 def main() -> None:
+    # Ctrl-C is for the gateway. A new session would do too, but Linux gives each a full CPU share.
+    os.setpgrp()
     # Searches come first on a shared core.
     os.nice(19)
     # macOS does not take this limit.

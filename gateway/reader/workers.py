@@ -103,8 +103,6 @@ async def _start() -> Process:
         stdout=PIPE,
         stderr=DEVNULL,
         env={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
-        # Ctrl-C is for the gateway, which lets its workers finish.
-        start_new_session=True,
         limit=1024 * 1024,
     )
 

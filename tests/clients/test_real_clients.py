@@ -12,7 +12,7 @@ from gateway.cli import main
 from tests.support import ROOT
 from tests.support.gateway import client
 from tests.support.upstream import serper
-from tests.test_tls import TLS
+from tests.server.test_tls import TLS
 
 HERE = Path(__file__).parent
 PYTHON = ROOT / ".venv-clients" / "bin" / "python"
