@@ -211,6 +211,22 @@ def doors(rig):
     )
 
 
+@case("Each protocol")
+def protocols(rig):
+    gateway, asked = rig.serpgate(), {"body": '{"query": "how to tune @"}', "expect": '"url"'}
+    by_get = asked | {"method": "GET", "body": "q=how+to+tune+@&format=json"}
+    targets = {
+        "Serper": gateway,
+        "Tavily": gateway.but(path="/tavily/search", **asked),
+        "Exa": gateway.but(path="/exa/search", **asked),
+        "Brave": gateway.but(path="/brave/res/v1/web/search", **by_get),
+        "SearXNG": gateway.but(path="/searxng/search", **by_get),
+        "Firecrawl": gateway.but(path="/v2/search", **asked),
+        "Perplexity": gateway.but(path="/perplexity/search", **asked),
+    }
+    yield from against(rig.compare_closely(targets), "Serper")
+
+
 @case("Large requests and replies, one at a time")
 def sizes(rig):
     def batch(size):

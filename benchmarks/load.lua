@@ -3,7 +3,7 @@ local body, expected, forbidden, sent = os.getenv("BODY"), os.getenv("EXPECT"), 
 local run = os.getenv("RUN")
 local threads = {}
 wrong = 0
-wrk.method = "POST"
+wrk.method = os.getenv("METHOD")
 
 function setup(thread)
   threads[#threads + 1] = thread
@@ -11,7 +11,10 @@ end
 
 function request()
   sent = sent + 1
-  local distinct = body:gsub("@", run .. " " .. sent)
+  local distinct = body:gsub("@", run .. "-" .. sent)
+  if wrk.method == "GET" then
+    return wrk.format(nil, wrk.path .. "?" .. distinct)
+  end
   return wrk.format(nil, nil, nil, (distinct:gsub("%%", tostring(sent % 500))))
 end
 

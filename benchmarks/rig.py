@@ -44,6 +44,8 @@ class Target:
     expect: str = '"link"'
     forbid: str = ""
     scheme: str = "http"
+    method: str = "POST"
+    """Under load. With GET, `body` is the query string."""
     headers: tuple[str, ...] = ()
     seconds_to_answer: float = 0
 
@@ -66,6 +68,7 @@ class Target:
 
     def start_load(self, connections, seconds):
         settings = {"BODY": self.body, "EXPECT": self.expect, "FORBID": self.forbid}
+        settings["METHOD"] = self.method
         headers = [*(f"{name}: {value}" for name, value in HEADERS.items()), *self.headers]
         command = [
             *("wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout", "20"),

@@ -1,8 +1,10 @@
 """The ASGI application: which path leads where, and through what middleware."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable
+import re
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import zip_longest
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -10,10 +12,11 @@ from starlette.requests import Request
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
-from gateway.api import health
+from gateway.api import health, openapi
 from gateway.api.admin.app import admin_app
 from gateway.api.admission import Admission
 from gateway.api.audit import CONTEXT, Audit
+from gateway.api.base_urls import ByHost, wrong_base_url
 from gateway.api.messages import error_response
 from gateway.api.protocol import Handler, Operation, Protocol
 from gateway.api.protocols import PROTOCOLS
@@ -57,23 +60,24 @@ def create_tuned_app(config: str | None = None) -> Starlette:
 
 
 def build_app(
-    gateway: Gateway, protocols: Iterable[Protocol], lifespan: Lifespan[Starlette] | None = None
+    gateway: Gateway, protocols: Sequence[Protocol], lifespan: Lifespan[Starlette] | None = None
 ) -> Starlette:
-    routes = [
-        _route(gateway, each, operation) for each in protocols for operation in each.operations
-    ]
-    app = Starlette(routes=[*routes, *health.routes(gateway)], lifespan=lifespan)
+    own = ([_route(gateway, each, *pair) for pair in each.paths] for each in protocols)
+    # Routes are tried in order, and each protocol lists its busiest first.
+    routes = [route for tier in zip_longest(*own) for route in tier if route]
+    routes += [*health.routes(gateway), openapi.route(protocols)]
+    app = Starlette(routes=routes, middleware=[Middleware(ByHost)], lifespan=lifespan)
     app.router.redirect_slashes = False
-    app.router.default = _no_route(gateway, app.router)
+    app.router.default = _no_route(gateway, app.router, protocols)
     return app
 
 
-def _route(gateway: Gateway, protocol: Protocol, operation: Operation) -> Route:
+def _route(gateway: Gateway, protocol: Protocol, path: str, operation: Operation) -> Route:
     middleware = [
         Middleware(Audit, gateway, operation.name, protocol.error),
         Middleware(Admission, gateway, protocol, operation),
     ]
-    return Route(operation.path, _Endpoint(gateway, operation.handler), middleware=middleware)
+    return Route(path, _Endpoint(gateway, operation.handler), middleware=middleware)
 
 
 class _Endpoint:
@@ -92,21 +96,27 @@ class _Endpoint:
         await response(scope, receive, send)
 
 
-def _no_route(gateway: Gateway, router: Router) -> ASGIApp:
-    async def refuse(scope: Scope, receive: Receive, send: Send) -> None:
-        raise GatewayError(404, "not_found", "there is no such endpoint")
-
-    not_found = Audit(refuse, gateway, "unknown", error_response)
+def _no_route(gateway: Gateway, router: Router, protocols: Sequence[Protocol]) -> ASGIApp:
+    vendors = [protocol for protocol in protocols if protocol.vendor]
+    errors = {path.split("/")[1]: each.error for each in vendors for path, _ in each.paths}
 
     async def default(scope: Scope, receive: Receive, send: Send) -> None:
         # Clients join a base URL and a path in every way, and a POST survives no redirect.
         root = scope.get("root_path", "")
-        tidy = f"{root}/{scope['path'].removeprefix(root).strip('/')}"
+        path = "/" + re.sub("//+", "/", scope["path"].removeprefix(root).strip("/"))
+
+        async def refuse(scope: Scope, receive: Receive, send: Send) -> None:
+            for each in vendors:
+                if any(operation.path == path for operation in each.operations):
+                    raise wrong_base_url(each.prefixes[0])
+            raise GatewayError(404, "not_found", "the gateway has no such endpoint")
+
         if scope["type"] != "http":
             await router.not_found(scope, receive, send)
-        elif tidy != scope["path"]:
-            await router({**scope, "path": tidy}, receive, send)
+        elif root + path != scope["path"]:
+            await router({**scope, "path": root + path}, receive, send)
         else:
-            await not_found(scope, receive, send)
+            error = errors.get(path.split("/")[1], error_response)
+            await Audit(refuse, gateway, "unknown", error)(scope, receive, send)
 
     return default

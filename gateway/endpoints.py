@@ -49,8 +49,16 @@ ENDPOINTS = {
     )
 }
 SEARCH = ENDPOINTS["search"]
+NEWS = ENDPOINTS["news"]
 IMAGES = ENDPOINTS["images"]
 SCRAPE = ENDPOINTS["scrape"]
 RESOLVE = ENDPOINTS["resolve"]
 
-SERPER_HOSTS = ("google.serper.dev", "scrape.serper.dev")
+HOSTS = {
+    "serper": ("google.serper.dev", "scrape.serper.dev"),
+    "tavily": ("api.tavily.com",),
+    "exa": ("api.exa.ai",),
+    "brave": ("api.search.brave.com",),
+    "firecrawl": ("api.firecrawl.dev",),
+}
+"""The names that clients hard-code. Perplexity's also serves chat, so it is left alone."""

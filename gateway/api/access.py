@@ -9,11 +9,12 @@ from gateway.api.messages import header, query_string
 from gateway.config.keys import digest, is_sendable
 from gateway.config.schema import is_loopback
 from gateway.config.snapshot import Client, Snapshot
-from gateway.endpoints import SERPER_HOSTS
+from gateway.endpoints import HOSTS
 from gateway.errors import GatewayError
 
 _GATEWAY_HOP = re.compile(r"1\.1 serpgate-[0-9a-f]{12}")
 _MAX_HOPS = 8
+_VENDORS_HOSTS = frozenset(host for hosts in HOSTS.values() for host in hosts)
 _is_loopback = lru_cache(maxsize=256)(is_loopback)
 
 
@@ -57,7 +58,7 @@ def check_host(request: Request, snapshot: Snapshot) -> None:
     """Refuse a name that a web page could have pointed at this machine."""
     host = re.sub(r":\d*\Z", "", header(request, b"host").lower()).strip("[]").removesuffix(".")
     own_address = (request.scope.get("server") or ("",))[0]
-    named = host in SERPER_HOSTS or host in snapshot.server.allowed_hosts
+    named = host in _VENDORS_HOSTS or host in snapshot.server.allowed_hosts
     if not (_is_loopback(host) or named or host == own_address):
         message = "this Host is not known here; add it to server.allowed_hosts"
         raise GatewayError(403, "foreign_host", message)

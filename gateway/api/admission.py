@@ -80,6 +80,10 @@ class Admission:
 
     def _context(self, request: Request, key: str, via: str) -> RequestContext:
         gateway, snapshot = self._gateway, self._gateway.config.snapshot
+        if self._protocol.vendor and snapshot.forwards_keys:
+            # The key may be another vendor's real one, which Serper must not be sent.
+            message = "this gateway passes keys on to Serper, so it serves no other vendor's API"
+            raise GatewayError(403, "unauthorized", message)
         client, own_key = access.identify(request, key, snapshot)
         memory = Memory(gateway.memory, client.name, leave_room=len(snapshot.clients) > 1)
         fresh = "no-cache" in header(request, b"cache-control").lower()

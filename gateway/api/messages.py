@@ -29,15 +29,19 @@ def parse_json(body: bytes) -> Any:
 
 
 def query_string(request: Request) -> dict[str, str]:
+    return url_encoded(request.scope["query_string"], "the query string")
+
+
+def url_encoded(raw: bytes, name: str) -> dict[str, str]:
     """Starlette's own reading would put U+FFFD in a query, and search for that."""
-    if not (raw := request.scope["query_string"]):
+    if not raw:
         return {}
     if raw.count(b"&") >= MAX_PARAMETERS:
-        raise bad_request(f"the query string has more than {MAX_PARAMETERS} parameters")
+        raise bad_request(f"{name} has more than {MAX_PARAMETERS} parameters")
     try:
         return dict(parse_qsl(raw.decode(), keep_blank_values=True, errors="strict"))
     except UnicodeDecodeError:
-        raise bad_request("the query string is not valid UTF-8") from None
+        raise bad_request(f"{name} is not valid UTF-8") from None
 
 
 def whole_number(value: Any) -> int:
@@ -54,4 +58,7 @@ def json_response(content: Any, status: int = 200) -> Response:
 
 def error_response(error: GatewayError) -> Response:
     content = {"message": error.message, "statusCode": error.status, "code": error.code}
+    if error.code == "wrong_base_url":
+        # Where the other vendors' clients look for a message.
+        content |= {"error": error.message, "detail": {"error": error.message}}
     return json_response(content, error.status)

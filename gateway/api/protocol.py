@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from gateway.api.access import presented_key
 from gateway.api.messages import error_response
+from gateway.endpoints import Json
 from gateway.errors import GatewayError
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
@@ -26,12 +28,22 @@ class Operation:
     methods: Sequence[str] = ("POST",)
     counted: bool = True
     """It counts as a request, before its body is read. A handler may count more."""
+    form: type[BaseModel] | Json | None = None
+    """The model that checks its requests, or their JSON schema."""
+    media_type: str = "application/json"
 
 
 @dataclass(frozen=True, slots=True)
 class Protocol:
     operations: Sequence[Operation]
+    vendor: str | None = None
+    """Whose API it is, unless that is Serper's or the gateway's own."""
+    prefixes: Sequence[str] = ("",)
     key: Callable[[Request], str] = presented_key
     key_field: str | None = None
     """Where in the body the key may be, when `key` finds none."""
     error: Callable[[GatewayError], Response] = error_response
+
+    @property
+    def paths(self) -> list[tuple[str, Operation]]:
+        return [(prefix + each.path, each) for prefix in self.prefixes for each in self.operations]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gateway import __version__
-from gateway.endpoints import ENDPOINTS
+from gateway.endpoints import ENDPOINTS, HOSTS
 from gateway.errors import ConfigError, GatewayError
 from gateway.server.process import open_standard_streams
 
@@ -82,8 +82,13 @@ def _parser() -> argparse.ArgumentParser:
     key.add_argument("name", metavar="NAME")
     key.add_argument("--policy", metavar="NAME", help="the client's policy")
 
-    cert = command("cert", "make a private CA and a certificate for Serper's host names")
+    cert = command("cert", "make a private CA and a certificate for vendors' host names")
     cert.add_argument("folder", metavar="DIR")
+    vendors = f"any of {','.join(HOSTS)}; default: serper"
+    cert.add_argument("--for", dest="vendors", default="serper", metavar="NAMES", help=vendors)
+
+    mcp = command("mcp", "serve a running gateway's MCP tools on stdio; the key is $SERPGATE_KEY")
+    mcp.add_argument("--url", default="http://127.0.0.1:8080", help="default: %(default)s")
     return parser
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gateway.cli import UsageError
 from gateway.cli.init import write_new
-from gateway.endpoints import SERPER_HOSTS
+from gateway.endpoints import HOSTS
 
 
 def run(arguments: Namespace) -> int:
@@ -16,11 +16,15 @@ def run(arguments: Namespace) -> int:
 
     from gateway.server.certificates import issue, new_authority
 
+    vendors = dict.fromkeys(name.strip().lower() for name in arguments.vendors.split(","))
+    if not vendors.keys() <= HOSTS.keys():
+        raise UsageError(f"--for takes any of {','.join(HOSTS)}")
+    hosts = [host for name in vendors for host in HOSTS[name]]
     folder = Path(arguments.folder).absolute()
     ca, cert, key, bundle = (folder / f"{name}.pem" for name in ("ca", "cert", "key", "bundle"))
     # The CA's key is never written, so nobody can sign anything more with it.
-    authority = new_authority()
-    server = issue(authority, SERPER_HOSTS)
+    authority = new_authority(hosts)
+    server = issue(authority, hosts)
     contents = {
         ca: authority.certificate_pem,
         cert: server.certificate_pem,
@@ -35,7 +39,7 @@ They expire on {server.certificate.not_valid_after_utc:%Y-%m-%d}. Under [server]
   tls_cert_file = {json.dumps(str(cert), ensure_ascii=False)}
   tls_key_file = {json.dumps(str(key), ensure_ascii=False)}
 
-For agents only, point {" and ".join(SERPER_HOSTS)} at the gateway, and set:
+For agents only, point {", ".join(hosts)} at the gateway, and set:
 
   export SSL_CERT_FILE={shlex.quote(str(bundle))}  # httpx, aiohttp, urllib
   export REQUESTS_CA_BUNDLE={shlex.quote(str(bundle))}  # requests

@@ -14,6 +14,8 @@ MAX_TEXT = 8192
 MAX_READ_PAGES = 10
 PAGE_TEXT = "pageText"
 """A row's field for the text that its provider gave of the page. It is never delivered."""
+NATIVE = "native"
+"""A row's field for a provider's own fields, where the caller speaks that provider's API."""
 
 
 class Feature(Enum):
@@ -24,6 +26,14 @@ class Feature(Enum):
     DATES = auto()
     STEERING = auto()
     """The text left no room for the policy's operators."""
+
+
+class PageText(Enum):
+    """What a row gains of its page."""
+
+    PASSAGES = auto()
+    PLAIN = auto()
+    MARKDOWN = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +64,15 @@ class Query:
     url: str | None = None
     """The image to search by."""
     read_pages: int = 0
-    """How many of the top rows are to gain their pages' best passages."""
+    """How many of the top rows are to gain their pages' text."""
+    read_seconds: float | None = None
+    """A wait for those pages that is shorter than the reader's own."""
+    page_text: PageText = PageText.PASSAGES
     max_characters: int | None = None
-    """Of those passages, for each row."""
+    """Of that text, for each row."""
+    vendor: str = "serper"
     extras: Mapping[str, Any] = field(default_factory=dict)
-    """Options that only Serper understands."""
+    """Options that only that vendor understands."""
 
 
 @dataclass(frozen=True, slots=True)

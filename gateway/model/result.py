@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gateway.endpoints import Json
-from gateway.model.query import Feature, Query
+from gateway.model.query import NATIVE, Feature, Query
 from gateway.policy.decisions import Decisions
 
 
@@ -29,6 +29,10 @@ class Row(NamedTuple):
     source: str
     image_url: str
     content: str
+    fields: Json
+    """The whole row, under Serper's names."""
+    native: Json
+    """Fields that the caller's own vendor gave, such as its score."""
 
 
 class Result(NamedTuple):
@@ -41,8 +45,10 @@ class Result(NamedTuple):
     @property
     def rows(self) -> list[Row]:
         """The rows of the main list that have a link."""
-        rows = self.blocks.get(self.query.endpoint.rows or "", ())
-        return [_row(row) for row in rows if type(row) is dict and type(row.get("link")) is str]
+        rows, fused = self.blocks.get(self.query.endpoint.rows or "", ()), self.origin.fused
+        return [
+            _row(row, fused) for row in rows if type(row) is dict and type(row.get("link")) is str
+        ]
 
 
 class Page(NamedTuple):
@@ -59,10 +65,30 @@ class Page(NamedTuple):
     def text(self) -> str:
         return _text(self.blocks, "text") or _text(self.blocks, "markdown")
 
+    @property
+    def markdown(self) -> str:
+        return _text(self.blocks, "markdown") or self.text
 
-def _row(row: Json) -> Row:
-    names = ("link", "title", "snippet", "date", "source", "imageUrl", "content")
-    return Row(*[_text(row, name) for name in names])
+    @property
+    def title(self) -> str:
+        metadata = self.blocks.get("metadata")
+        return _text(metadata, "title") if type(metadata) is dict else ""
+
+
+def _row(row: Json, fused: bool) -> Row:
+    # One vendor's scores would undo a fusion's order.
+    native = own if type(own := row.get(NATIVE)) is dict and not fused else {}
+    return Row(
+        row["link"],
+        _text(row, "title"),
+        _text(row, "snippet"),
+        _text(row, "date"),
+        _text(row, "source"),
+        _text(row, "imageUrl"),
+        _text(row, "content"),
+        row,
+        native,
+    )
 
 
 def _text(item: Json, name: str) -> str:

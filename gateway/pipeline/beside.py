@@ -1,4 +1,4 @@
-"""Reading a search's top pages, all at once, so that each row has its best passages."""
+"""Reading a search's top pages, all at once, so that each row has its page's text."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from functools import partial
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import SCRAPE, Json
 from gateway.errors import GatewayError
-from gateway.model.query import PAGE_TEXT, PageRequest, Query
+from gateway.model.query import PAGE_TEXT, PageRequest, PageText, Query
 from gateway.model.result import Result
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.excerpt import excerpt
@@ -20,7 +20,7 @@ from gateway.policy.judge import Verdict
 
 async def add_pages(reader: Reader, context: RequestContext, results: Sequence[Result]) -> None:
     """Change the results' main lists. A page that cannot be read leaves its row as it is."""
-    deadline = time.monotonic() + context.snapshot.reader.timeout_seconds
+    started, longest = time.monotonic(), context.snapshot.reader.timeout_seconds
     slots = asyncio.Semaphore(MAX_PARALLEL_READS)
 
     async def with_page(query: Query, row: Json, wanted: bool) -> Json | Verdict:
@@ -29,7 +29,10 @@ async def add_pages(reader: Reader, context: RequestContext, results: Sequence[R
         policy = context.client.policy.enforced[SCRAPE].narrowed(query.narrowing)
         if not (wanted and policy.permitted and type(link) is str):
             return row
-        request = PageRequest(link, query.narrowing, query.text, query.max_characters)
+        question = query.text if query.page_text is PageText.PASSAGES else None
+        extras = {"includeMarkdown": True} if query.page_text is PageText.MARKDOWN else {}
+        request = PageRequest(link, query.narrowing, question, query.max_characters, extras=extras)
+        deadline = started + min(longest, query.read_seconds or longest)
         if type(given) is str and policy.pages.to_fetch(link).allowed:
             page = await in_turns(partial(filter_page, link, {"text": given}, policy), len(given))
             blocks, _ = await in_turns(partial(excerpt, page.reply, request), len(given))
@@ -37,7 +40,7 @@ async def add_pages(reader: Reader, context: RequestContext, results: Sequence[R
         try:
             async with slots:
                 return row | {
-                    "content": (await reader.read_beside(context, request, deadline)).text
+                    "content": (await reader.read_beside(context, request, deadline)).markdown
                 }
         except UrlRefused as refusal:
             # Reading may be held to stricter rules than this search is.

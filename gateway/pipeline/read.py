@@ -46,6 +46,22 @@ class Reader:
             raise errors.exceptions[0] from None
         return [task.result() for task in tasks]
 
+    async def read_each(
+        self, context: RequestContext, requests: Sequence[PageRequest]
+    ) -> list[Page | GatewayError]:
+        """A page or a failure for each request. Raises GatewayError if the caller may read none."""
+        checks = [self._begin(context, request, None) for request in requests]
+        slots = asyncio.Semaphore(MAX_PARALLEL_READS)
+
+        async def one(request: PageRequest, check: UrlCheck) -> Page | GatewayError:
+            try:
+                async with slots:
+                    return await self._read(context, request, check)
+            except GatewayError as error:
+                return error.copy()
+
+        return await asyncio.gather(*map(one, requests, checks))
+
     async def read_beside(
         self, context: RequestContext, request: PageRequest, deadline: float
     ) -> Page:

@@ -68,9 +68,13 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     entries = objects(data, "web.results" if search.endpoint == "search" else "results")
     if search.endpoint != "images":
-        return rows(entries, title="title", link="url", snippet="description", date="age|page_age")
+        native = "extra_snippets page_age language" * search.native
+        return rows(
+            entries, native, title="title", link="url", snippet="description", date="age|page_age"
+        )
     return rows(
         entries,
+        "page_fetched confidence" * search.native,
         title="title",
         link="url",
         source="source",
@@ -104,6 +108,7 @@ PROVIDER = Adapter(
     supports={"search": replace(_NEWS, max_count=20), "news": _NEWS, "images": _IMAGES},
     build=build,
     read=read,
+    options="safesearch ui_lang spellcheck extra_snippets units",
     quirks=quirks,
     reset_in=reset_in,
 )

@@ -46,6 +46,7 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     return rows(
         objects(data, "results"),
+        "score author highlights highlightScores image favicon" * search.native,
         title="title",
         link="url",
         snippet="highlights|text",
@@ -68,5 +69,7 @@ PROVIDER = Adapter(
     build=build,
     read=read,
     scraper=Scraper(lambda url: post("/contents", urls=[url], text=True), first, markdown="text"),
+    options="type category userLocation includeText excludeText moderation "
+    "startCrawlDate endCrawlDate",
     quirks=quirks,
 )

@@ -88,5 +88,6 @@ PROVIDER = Adapter(
         title="metadata.title",
         url="metadata.url",
     ),
+    options="location categories",
     credits_field="creditsUsed",
 )

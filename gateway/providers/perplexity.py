@@ -44,7 +44,8 @@ def build(search: Search) -> Outbound:
 
 
 def read(data: Any, search: Search) -> list[Json]:
-    return rows(objects(data, "results"), title="title", link="url", snippet="snippet", date="date")
+    entries, native = objects(data, "results"), "snippet last_updated" * search.native
+    return rows(entries, native, title="title", link="url", snippet="snippet", date="date")
 
 
 PROVIDER = Adapter(
@@ -54,4 +55,5 @@ PROVIDER = Adapter(
     supports={"search": _WEB},
     build=build,
     read=read,
+    options="search_context_size search_mode search_language_filter max_tokens max_tokens_per_page",
 )

@@ -55,7 +55,8 @@ def read(data: Any, search: Search) -> list[Json]:
         return rows(
             entries, title="title", link="url", imageUrl="img_src", thumbnailUrl="thumbnail_src"
         )
-    return rows(entries, title="title", link="url", snippet="content", date="publishedDate")
+    native = "score content engine engines category" * search.native
+    return rows(entries, native, title="title", link="url", snippet="content", date="publishedDate")
 
 
 def quirks(status: int, body: Json) -> Diagnosis | None:
@@ -81,5 +82,6 @@ PROVIDER = Adapter(
     supports={"search": _ALL, "news": _ALL, "images": _ALL},
     build=build,
     read=read,
+    options="safesearch engines categories",
     quirks=quirks,
 )

@@ -40,8 +40,10 @@ class Serper(Provider):
         groups = [calls] if len(calls) == len(queries) else [[call] for call in calls]
         exchanges = [_exchange(endpoint, path, fits, group) for group in groups]
         for exchange in exchanges:
+            if queries[0].vendor != self.name:
+                exchange.ignored = tuple(queries[0].extras)
             if any(crowds_out_allow_set(queries[n].text, steerings[n]) for n in exchange.items):
-                exchange.ignored = (Feature.STEERING,)
+                exchange.ignored += (Feature.STEERING,)
         return exchanges
 
     def plan_read(self, request: PageRequest) -> Exchange:
@@ -59,7 +61,8 @@ def _parameters(query: Query, text: str) -> Json:
         "hl": query.language,
         "tbs": query.dates and format_tbs(query.dates),
     }
-    return {**query.extras, **{name: value for name, value in given.items() if value is not None}}
+    extras = query.extras if query.vendor == PROVIDER.name else {}
+    return {**extras, **{name: value for name, value in given.items() if value is not None}}
 
 
 def _exchange(

@@ -21,7 +21,7 @@ from gateway.providers.translate import (
     rows,
 )
 
-_COUNTRIES = dict(
+COUNTRIES = dict(
     entry.strip().split(" ", 1)
     for entry in """
     AE united arab emirates, AR argentina, AT austria, AU australia, BE belgium, BR brazil,
@@ -44,7 +44,7 @@ _NEWS = Supports(
 
 
 def country(gl: str, hl: str) -> str | None:
-    return _COUNTRIES.get(country_code(gl, hl) or "")
+    return COUNTRIES.get(country_code(gl, hl) or "")
 
 
 def build(search: Search) -> Outbound:
@@ -71,6 +71,7 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     return rows(
         objects(data, "results"),
+        "score content favicon" * search.native,
         title="title",
         link="url",
         snippet="content",
@@ -91,5 +92,6 @@ PROVIDER = Adapter(
     build=build,
     read=read,
     scraper=Scraper(lambda url: post("/extract", urls=[url]), first, markdown="raw_content"),
+    options="search_depth chunks_per_source topic country exact_match language include_favicon",
     quirks=quirks,
 )

@@ -18,7 +18,7 @@ def parse_tbs(tbs: str) -> tuple[Recency | None, bool]:
     if options.pop("cdr", None) != "1":
         return None, False
     try:
-        since, until = (_day(options.pop(key, "")) for key in ("cd_min", "cd_max"))
+        since, until = (american_day(options.pop(key, "")) for key in ("cd_min", "cd_max"))
     except ValueError:
         return None, False
     return Recency(since=since, until=until, tbs=tbs), not options
@@ -37,9 +37,9 @@ def american(day: date) -> str:
     return f"{day.month}/{day.day}/{day.year}"
 
 
-def _day(text: str) -> date | None:
+def american_day(text: str) -> date | None:
     if not text:
         return None
     if not (match := _DAY.fullmatch(text)):
-        raise ValueError(text)
+        raise ValueError("must be a date like 3/31/2027")
     return date(int(match[3]), int(match[1]), int(match[2]))

@@ -1,4 +1,4 @@
-"""A private CA that can vouch for serper.dev and nothing else, and a certificate from it."""
+"""A private CA that can vouch for the given hosts and nothing else, and a certificate from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-DOMAIN = "serper.dev"
 # The longest that Apple's platforms accept.
 VALID_DAYS = 825
 
@@ -35,7 +34,7 @@ class Identity:
         return self.key.private_bytes(serialization.Encoding.PEM, form, plain)
 
 
-def new_authority() -> Identity:
+def new_authority(hosts: Sequence[str]) -> Identity:
     # A constraint binds only names of its own kind, so addresses are ruled out as well.
     addresses = [x509.IPAddress(ip_network(everything)) for everything in ("0.0.0.0/0", "::/0")]
     return _sign(
@@ -43,7 +42,7 @@ def new_authority() -> Identity:
         f"serpgate CA {x509.random_serial_number():x}"[:24],
         None,
         x509.BasicConstraints(ca=True, path_length=0),
-        x509.NameConstraints([x509.DNSName(DOMAIN)], addresses),
+        x509.NameConstraints(map(x509.DNSName, hosts), addresses),
         _usage("key_cert_sign", "crl_sign"),
     )
 

@@ -40,7 +40,7 @@ async def test_the_four_tools_show_little_and_are_filtered(start, upstream, mode
     async with connected(gateway, mode) as mcp:
         tools = {t.name: list(t.input_schema["properties"]) for t in (await mcp.list_tools()).tools}
         searches = ("web_search", "news_search", "image_search")
-        usual = ["query", "max_results", "time_range"]
+        usual = ["query", "max_results", "time_range", "include_domains", "exclude_domains"]
         assert tools == {
             "web_search": [*usual, "read_pages"],
             "news_search": usual,
@@ -127,7 +127,7 @@ async def test_open_webui_gets_a_bare_array(start, upstream):
     ]
     assert "private" not in str(upstream.seen)
     for body, named in (
-        ([], "query"),
+        ([], "object"),
         ({"query": 1}, "query"),
         ({"query": "q", "count": 0}, "count"),
     ):

@@ -1,14 +1,5 @@
-// The npm client with its default host. TLS connections go to the gateway, and nowhere else.
-const tls = require("node:tls");
-
-const connect = tls.connect;
-const strays = [];
-tls.connect = (options, ...rest) => {
-  if (options.host !== "google.serper.dev") strays.push(options.host);
-  const gateway = { host: "127.0.0.1", port: Number(process.env.GATEWAY_TLS_PORT) };
-  return connect({ ...options, servername: options.host, ...gateway }, ...rest);
-};
-
+// The npm client, with its default host and with the gateway's.
+const { strays } = require("./loopback.cjs");
 const { Serper } = require("serper");
 
 async function ask(query) {

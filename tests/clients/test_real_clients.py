@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from gateway.cli import main
+from tests.server.test_tls import TLS
 from tests.support import ROOT
 from tests.support.gateway import client
 from tests.support.upstream import serper
-from tests.server.test_tls import TLS
 
 HERE = Path(__file__).parent
 PYTHON = ROOT / ".venv-clients" / "bin" / "python"
@@ -44,14 +44,10 @@ def answer(seen):
     return reply
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", COMMANDS)
-async def test_it_gets_allowed_results_and_survives_a_denied_page(site, spawn, upstream, name):
-    main(["cert", str(site.folder / "tls")])
-    site.configure(client("agent"), server=TLS)
-    gateway, bundle = await spawn(), str(site.folder / "tls" / "bundle.pem")
-    upstream.answers(answer)
-    direct = "127.0.0.1,google.serper.dev,scrape.serper.dev"
+async def run(site, gateway, command, **variables):
+    """What the agent printed last, as JSON."""
+    bundle = str(site.folder / "tls" / "bundle.pem")
+    direct = "127.0.0.1,google.serper.dev,scrape.serper.dev,api.tavily.com"
     environment = {
         **dict.fromkeys(("SERPER_API_KEY", "SERPERDEV_API_KEY"), "key-agent"),
         **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), bundle),
@@ -62,14 +58,24 @@ async def test_it_gets_allowed_results_and_survives_a_denied_page(site, spawn, u
         "HOME": str(site.folder / "out"),
     }
     agent = await asyncio.create_subprocess_exec(
-        *COMMANDS[name],
-        env=os.environ | NO_TELEMETRY | environment,
+        *command,
+        env=os.environ | NO_TELEMETRY | environment | variables,
         cwd=site.folder / "out",
         stdout=asyncio.subprocess.PIPE,
     )
     output = (await agent.communicate())[0].decode()
     assert agent.returncode == 0
-    got = json.loads(re.search(r'^\{"mixed".*', output, re.MULTILINE)[0])
+    return json.loads(re.findall(r'^\{".*', output, re.MULTILINE)[-1])
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", COMMANDS)
+async def test_it_gets_allowed_results_and_survives_a_denied_page(site, spawn, upstream, name):
+    main(["cert", str(site.folder / "tls")])
+    site.configure(client("agent"), server=TLS)
+    gateway = await spawn()
+    upstream.answers(answer)
+    got = await run(site, gateway, COMMANDS[name])
 
     assert OK in got["mixed"]
     assert "Snippet 1" in got["mixed"]

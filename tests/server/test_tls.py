@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from gateway.cli import main
-from gateway.endpoints import SERPER_HOSTS
+from gateway.endpoints import HOSTS
 from gateway.errors import ConfigError
 from gateway.server.certificates import issue, new_authority
 from tests.support.gateway import upstream_table
@@ -49,7 +49,7 @@ def test_cert_writes_four_files_and_overwrites_none(capsys, tmp_path):
 
 
 async def test_the_gateway_answers_as_both_of_serpers_hosts(tls, start, upstream):
-    gateway, (search, scrape) = await start(server=TLS), SERPER_HOSTS
+    gateway, (search, scrape) = await start(server=TLS), HOSTS["serper"]
     upstream.returns(BAD, OK)
     reply = (await post_as(search, gateway, tls / "ca.pem", "/search", {"q": "q"})).json()
     assert [row["link"] for row in reply["organic"]] == [OK]
@@ -63,7 +63,7 @@ async def test_a_renewed_certificate_needs_no_restart_and_half_of_one_is_refused
     main(["cert", str(new)])
 
     async def status(ca):
-        return (await post_as(SERPER_HOSTS[0], gateway, ca, "/search", {"q": "q"})).status_code
+        return (await post_as(HOSTS["serper"][0], gateway, ca, "/search", {"q": "q"})).status_code
 
     await gateway.edit("tls/cert.pem", (new / "cert.pem").read_text())
     assert "server.tls_cert_file" in gateway.faults
@@ -91,13 +91,13 @@ def serving(folder, identity):
 
 @pytest.mark.parametrize("host", ["bank.example", "notserper.dev", "google.serper.dev"])
 async def test_the_ca_can_vouch_for_no_other_domain(tmp_path, new_upstream, host):
-    authority = new_authority()
+    authority = new_authority(HOSTS["serper"])
     (tmp_path / "ca.pem").write_bytes(authority.certificate_pem)
     server = await new_upstream(ssl=serving(tmp_path, issue(authority, [host])))
     connecting = asyncio.open_connection(
         "127.0.0.1", server.port, ssl=trusting(tmp_path / "ca.pem"), server_hostname=host
     )
-    if host in SERPER_HOSTS:
+    if host in HOSTS["serper"]:
         _, writer = await connecting
         writer.close()
         await writer.wait_closed()
@@ -108,10 +108,9 @@ async def test_the_ca_can_vouch_for_no_other_domain(tmp_path, new_upstream, host
 
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_an_upstream_with_a_private_ca_is_trusted_only_through_ssl_cert_file(
-    site, spawn, new_upstream, monkeypatch, trusted
+    site, spawn, new_upstream, trusted
 ):
-    monkeypatch.setattr("gateway.server.certificates.DOMAIN", "localhost")
-    authority = new_authority()
+    authority = new_authority(["localhost"])
     site.write("ca.pem", authority.certificate_pem)
     server = await new_upstream(ssl=serving(site.folder, issue(authority, ["localhost"])))
     site.configure(upstreams=upstream_table("main", f"https://localhost:{server.port}"))

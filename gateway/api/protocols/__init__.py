@@ -1,5 +1,16 @@
 """The registry. A protocol is a module of this package that defines `PROTOCOL`."""
 
-from gateway.api.protocols import mcp, openwebui, serper
+from gateway.api.protocols import (
+    brave,
+    exa,
+    firecrawl,
+    mcp,
+    openwebui,
+    perplexity,
+    searxng,
+    serper,
+    tavily,
+)
 
-PROTOCOLS = (serper.PROTOCOL, openwebui.PROTOCOL, mcp.PROTOCOL)
+_MODULES = (serper, tavily, exa, brave, searxng, firecrawl, perplexity, openwebui, mcp)
+PROTOCOLS = tuple(module.PROTOCOL for module in _MODULES)

@@ -1,30 +1,29 @@
 """Open WebUI's `external` search engine."""
 
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gateway.api.messages import json_response, parse_json, whole_number
+from gateway.api.forms import Form, Text
+from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.endpoints import SEARCH
-from gateway.errors import bad_request
-from gateway.model.query import DEFAULT_COUNT, MAX_TEXT, Query, count_for
+from gateway.model.query import DEFAULT_COUNT, Query, count_for
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
 
 
+class OpenWebUiSearch(Form):
+    query: Text
+    count: int = Field(default=DEFAULT_COUNT, ge=1, lt=10**9)
+
+
 async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    body = parse_json(context.body)
-    text = body.get("query") if isinstance(body, dict) else None
-    if not isinstance(text, str) or not text.strip() or len(text) > MAX_TEXT:
-        raise bad_request(f"query must be a string of 1 to {MAX_TEXT} characters")
-    try:
-        limit = DEFAULT_COUNT if body.get("count") is None else whole_number(body["count"])
-    except ValueError as error:
-        raise bad_request(f"count {error}") from None
-    query = Query(SEARCH, text, count_for(limit), limit)
+    form = OpenWebUiSearch.of(parse_json(context.body))
+    query = Query(SEARCH, form.query, count_for(form.count), form.count)
     (result,) = await gateway.searcher.search(context, [query])
     rows = [{"link": row.link, "title": row.title, "snippet": row.snippet} for row in result.rows]
     return json_response(rows)
 
 
-PROTOCOL = Protocol([Operation("/openwebui/search", SEARCH.name, search)])
+PROTOCOL = Protocol([Operation("/openwebui/search", SEARCH.name, search, form=OpenWebUiSearch)])

@@ -8,9 +8,17 @@ from typing import TypeVar
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gateway.api.messages import json_response, parse_json, query_string
+from gateway.api.access import presented_key
+from gateway.api.base_urls import wrong_base_url
+from gateway.api.messages import header, json_response, parse_json, query_string
 from gateway.api.protocol import Operation, Protocol
-from gateway.api.protocols.serper_fields import FEATURES, parse_items, to_page_request, to_query
+from gateway.api.protocols.serper_fields import (
+    FEATURES,
+    parse_items,
+    schema_of,
+    to_page_request,
+    to_query,
+)
 from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
 from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
@@ -68,6 +76,8 @@ async def _parse(
     """Each item, and whether they came as an array."""
     body = context.body
     given = parse_json(body)
+    if isinstance(given, dict) and "query" in given and not ("q" in given or "url" in given):
+        raise wrong_base_url("/tavily", "/exa", "/perplexity")
     parse = partial(parse_items, endpoint, convert, given, query_string(request))
     items = await in_turns(parse, len(body))
     if len(items) > 1:
@@ -117,15 +127,29 @@ def _with_summary(page: Page | Result, snapshot: Snapshot) -> Json:
     return {**page.blocks, "gateway": summary}
 
 
+def _key(request: Request) -> str:
+    if b"format=json" in request.scope["query_string"].split(b"&"):
+        raise wrong_base_url("/searxng")
+    if not (key := presented_key(request)) and header(request, b"x-subscription-token"):
+        raise wrong_base_url("/brave/res/v1/web/search")
+    return key
+
+
 _METHODS = ("GET", "POST")
 PROTOCOL = Protocol(
     [
         *(
-            Operation(f"/{name}", name, partial(search, endpoint), _METHODS)
+            Operation(
+                f"/{name}", name, partial(search, endpoint), _METHODS, form=schema_of(endpoint)
+            )
             for name, endpoint in ENDPOINTS.items()
             if endpoint is not SCRAPE
         ),
-        *(Operation(path, SCRAPE.name, scrape, _METHODS) for path in ("/scrape", "/")),
+        *(
+            Operation(path, SCRAPE.name, scrape, _METHODS, form=schema_of(SCRAPE))
+            for path in ("/scrape", "/")
+        ),
         Operation("/account", "account", account, _METHODS, counted=False),
-    ]
+    ],
+    key=_key,
 )

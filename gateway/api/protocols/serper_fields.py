@@ -1,6 +1,6 @@
 """Serper's request forms, merged and checked once. Only what leaves here is ever sent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from gateway.api.messages import whole_number
@@ -49,6 +49,19 @@ def parse_items(
     if not 1 <= len(body) <= MAX_BATCH:
         raise bad_request(f"the array must hold 1 to {MAX_BATCH} searches")
     return [convert(_item(endpoint, item, query, f"[{n}].")) for n, item in enumerate(body)]
+
+
+def schema_of(endpoint: Endpoint) -> Json:
+    kinds: list[tuple[Iterable[str], Json]] = [
+        (_TEXT, {"type": "string", "maxLength": MAX_TEXT}),
+        (_WHOLE, {"type": "integer", "minimum": 1}),
+        (_FROM_ZERO, {"type": "integer", "minimum": 0}),
+        (_FLAGS, {"type": "boolean"}),
+        (_SOURCES, {"type": "array", "items": {"type": "string"}}),
+    ]
+    properties = {name: kind for names, kind in kinds for name in sorted(names)}
+    required = list(endpoint.needs) if len(endpoint.needs) == 1 else []
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def parse_query(endpoint: Endpoint, fields: Json) -> Query:

@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+import orjson
+
 from gateway.bounds.turns import pause
 from gateway.endpoints import SCRAPE, Endpoint, Json
 from gateway.model.query import DEFAULT_COUNT, Feature, PageRequest, Query
@@ -32,6 +34,13 @@ class Outbound(NamedTuple):
     path: str
     body: bytes | None = None
     query: dict[str, str] | None = None
+
+    def with_options(self, options: Json) -> "Outbound":
+        if not options:
+            return self
+        if self.body:
+            return self._replace(body=json_body(orjson.loads(self.body) | options))
+        return self._replace(query=(self.query or {}) | options)
 
 
 def get(path: str, /, **parameters: object) -> Outbound:
@@ -80,6 +89,8 @@ class Adapter(Provider):
     build: Callable[[Search], Outbound]
     read: Callable[[Any, Search], list[Json]]
     scraper: Scraper | None = None
+    options: str = ""
+    """Its options that a caller of its own API may set. None can change the steering."""
     credits_field: str = ""
     """Where a reply states its cost. Otherwise a call counts as one credit."""
 
@@ -127,8 +138,13 @@ class Adapter(Provider):
                 pause()
                 self._check_length(text, supports)
                 call = self.build(replace(search, query=text, include=include, exclude=exclude))
+                call = call.with_options(self._options(query))
                 exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
         return exchanges
+
+    def _options(self, query: Query) -> Json:
+        own = self.options.split() if query.vendor == self.name else ()
+        return {name: query.extras[name] for name in own if name in query.extras}
 
     def _search(
         self, query: Query, supports: Supports, model: str | None, today: date
@@ -139,14 +155,15 @@ class Adapter(Provider):
             raise Unsupported(f"{self.name} has no page past {supports.max_page} of /{endpoint}")
         count = min(query.count or DEFAULT_COUNT, supports.max_count)
         search = Search(endpoint, query.text.strip(), count, page, today, model)
-        search.with_pages = bool(query.read_pages)
+        search.with_pages, search.native = bool(query.read_pages), query.vendor == self.name
         gl, hl = _code(query.country), _code(query.language)
         if gl and supports.country:
             search.country = supports.country(gl, hl)
         if hl and supports.language:
             search.language = supports.language(gl, hl)
 
-        ignored: list[Feature | str] = [name for name, value in query.extras.items() if value != ""]
+        unset = {name for name, value in query.extras.items() if value == ""}
+        ignored: list[Feature | str] = [*query.extras.keys() - unset - self._options(query).keys()]
         if gl and not search.country:
             ignored.append(Feature.COUNTRY)
         if hl and not search.language:

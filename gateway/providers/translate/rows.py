@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import Json
-from gateway.model.query import PAGE_TEXT
+from gateway.model.query import NATIVE, PAGE_TEXT
 from gateway.policy.wrappers import destination
 from gateway.providers.base import WrongShape
 from gateway.providers.translate.text import plain_text
@@ -38,8 +38,11 @@ def first(data: Any) -> Json:
     return next(iter(objects(data, "results")), {})
 
 
-def rows(entries: list[Json], **fields: str) -> list[Json]:
-    """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`."""
+def rows(entries: list[Json], native: str = "", /, **fields: str) -> list[Json]:
+    """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`.
+
+    `native` names the fields, if any, that are also kept as the provider gave them.
+    """
     sources = [(name, path) for name, paths in fields.items() for path in paths.split("|") if path]
     found = []
     for entry in entries:
@@ -51,6 +54,8 @@ def rows(entries: list[Json], **fields: str) -> list[Json]:
                 row[name] = value
         if "link" in row:
             row.setdefault("title", "")
+            if native:
+                row[NATIVE] = {name: entry[name] for name in native.split() if entry.get(name)}
             found.append(row)
     if entries and not found:
         raise WrongShape("has rows, but none that names its source")

@@ -71,6 +71,8 @@ class Search:
     until: date | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    native: bool = False
+    """The caller speaks this provider's own API."""
     with_pages: bool = False
     """The pages' own text is wanted, if the provider has it."""
 

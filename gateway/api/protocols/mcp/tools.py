@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
-from gateway.endpoints import ENDPOINTS, IMAGES, SCRAPE, SEARCH, Endpoint, Json
-from gateway.errors import bad_request
+from gateway.api.forms import Domains, Form, narrowing
+from gateway.endpoints import IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
 from gateway.model.query import (
     DEFAULT_COUNT,
     MAX_READ_PAGES,
@@ -21,10 +21,9 @@ from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
 
 MAX_PAGE_CHARACTERS = 50_000
-_MAX_PROBLEMS = 5
 
 
-class SearchArguments(BaseModel):
+class SearchArguments(Form):
     model_config = ConfigDict(extra="forbid")
 
     query: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="What to search for.")
@@ -32,6 +31,8 @@ class SearchArguments(BaseModel):
     time_range: Literal["hour", "day", "week", "month", "year"] | None = Field(
         default=None, description="Only results from the past hour, day, week, month or year."
     )
+    include_domains: Domains = Field(default=(), description="Only these sites, like python.org.")
+    exclude_domains: Domains = Field(default=(), description="Not these sites.")
 
 
 class WebArguments(SearchArguments):
@@ -43,7 +44,7 @@ class WebArguments(SearchArguments):
     )
 
 
-class PageArguments(BaseModel):
+class PageArguments(Form):
     model_config = ConfigDict(extra="forbid")
 
     url: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="The page's http(s) URL.")
@@ -76,12 +77,7 @@ class Tool:
         given = {
             name: v for name, v in given.items() if name not in optional or v not in (None, 0, "")
         }
-        try:
-            arguments = self.arguments.model_validate(given)
-        except ValidationError as invalid:
-            errors = invalid.errors(include_input=False, include_url=False)[:_MAX_PROBLEMS]
-            problems = (f"{str(error['loc'][0])[:100]}: {error['msg']}" for error in errors)
-            raise bad_request("; ".join(problems)) from None
+        arguments = self.arguments.of(given)
         await context.allowance.count(1)
         if isinstance(arguments, PageArguments):
             return await _read_page(gateway, context, arguments)
@@ -90,7 +86,7 @@ class Tool:
 
 TOOLS = {
     "web_search": Tool("Search the web. Only sources that the operator allows are found.", SEARCH),
-    "news_search": Tool("Search news articles from allowed sources.", ENDPOINTS["news"]),
+    "news_search": Tool("Search news articles from allowed sources.", NEWS),
     "image_search": Tool("Search for images, each with the page that it is on.", IMAGES),
     "read_page": Tool("Read one web page or PDF from an allowed source, whole or in part.", SCRAPE),
 }
@@ -101,7 +97,18 @@ async def _search(
 ) -> Json:
     limit, dates = asked.max_results, Recency(asked.time_range[0]) if asked.time_range else None
     pages = asked.read_pages if isinstance(asked, WebArguments) else 0
-    query = Query(endpoint, asked.query, count_for(limit), limit, dates=dates, read_pages=pages)
+    narrowed = await narrowing(
+        ("include_domains", asked.include_domains), ("exclude_domains", asked.exclude_domains)
+    )
+    query = Query(
+        endpoint,
+        asked.query,
+        count_for(limit),
+        limit,
+        dates=dates,
+        narrowing=narrowed,
+        read_pages=pages,
+    )
     (result,) = await gateway.searcher.search(context, [query])
     results = [_shown(row, endpoint) for row in result.rows]
     return {"query": asked.query, "total_results": len(results), "results": results}

@@ -1,0 +1,123 @@
+"""Firecrawl's API, version 2."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gateway.api.forms import Count, Domains, Form, Text, narrowing
+from gateway.api.messages import json_response, parse_json
+from gateway.api.protocol import Operation, Protocol
+from gateway.api.vendors import ignored_in, reply, status_of
+from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH, Json
+from gateway.errors import GatewayError
+from gateway.model.query import Feature, PageRequest, PageText, Query, count_for
+from gateway.model.result import Row
+from gateway.pipeline.context import RequestContext
+from gateway.providers.tbs import parse_tbs
+from gateway.runtime import Gateway
+
+MAX_PAGES = 20
+_NAMES = {Feature.COUNTRY: "country", Feature.DATES: "tbs"}
+_named = BeforeValidator(lambda value: value.get("type") if isinstance(value, dict) else value)
+
+
+class FirecrawlFormats(Form):
+    formats: Sequence[Annotated[str, _named]] = Field(default=("markdown",), max_length=20)
+
+    def ignored(self, *given: str) -> list[str]:
+        return [*self.options, *(f"formats.{name}" for name in self.formats if name not in given)]
+
+
+class FirecrawlScrape(FirecrawlFormats):
+    url: Text
+    origin: str | None = None
+
+
+class FirecrawlSearch(Form):
+    query: Text
+    limit: Count = 5
+    sources: Sequence[Annotated[Literal["web", "news", "images"], _named]] = ("web",)
+    includeDomains: Domains = ()
+    excludeDomains: Domains = ()
+    tbs: Text | None = None
+    country: Text | None = None
+    scrapeOptions: FirecrawlFormats | None = None
+    origin: str | None = None
+
+
+async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    form = FirecrawlSearch.of(parse_json(context.body))
+    sources, reading = dict.fromkeys(form.sources), form.scrapeOptions
+    narrowed = await narrowing(
+        ("includeDomains", form.includeDomains), ("excludeDomains", form.excludeDomains)
+    )
+    await context.allowance.count(len(sources))
+    dates, only_dates = parse_tbs(form.tbs) if form.tbs else (None, True)
+    data, ignored = {}, [] if only_dates else ["tbs"]
+    for source in sources:
+        query = Query(
+            ENDPOINTS.get(source, SEARCH),
+            form.query,
+            count_for(form.limit),
+            form.limit,
+            country=form.country and form.country.lower(),
+            dates=dates,
+            narrowing=narrowed,
+            read_pages=MAX_PAGES if reading and source != "images" else 0,
+            page_text=PageText.MARKDOWN,
+            vendor="firecrawl",
+            extras=form.options,
+        )
+        (result,) = await gateway.searcher.search(context, [query])
+        data[source] = [_shown(row, rank, source) for rank, row in enumerate(result.rows, 1)]
+        ignored += ignored_in(result, _NAMES)
+    ignored += [f"scrapeOptions.{name}" for name in reading.ignored("markdown")] if reading else []
+    return reply({"success": True, "data": data}, ignored)
+
+
+def _shown(row: Row, rank: int, source: str) -> Json:
+    shown: Json = {"url": row.link, "title": row.title, "position": rank}
+    if source == "images":
+        return shown | {"imageUrl": row.image_url}
+    shown |= {"description": row.snippet} if source == "web" else {"snippet": row.snippet}
+    if row.date:
+        shown["date"] = row.date
+    # The SDK takes any row with this key, even a null one, for a document.
+    if row.content:
+        shown |= {
+            "markdown": row.content,
+            "metadata": {"title": row.title, "sourceURL": row.link, "url": row.link},
+        }
+    return shown
+
+
+async def scrape(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    form = FirecrawlScrape.of(parse_json(context.body))
+    extras = {"includeMarkdown": True} | ({"includeLinks": True} if "links" in form.formats else {})
+    (page,) = await gateway.reader.read(context, [PageRequest(form.url, extras=extras)])
+    metadata = {"title": page.title, "sourceURL": form.url, "url": page.url, "statusCode": 200}
+    data: Json = {"markdown": page.markdown, "metadata": metadata}
+    if "links" in form.formats and "links" in page.blocks:
+        data["links"] = page.blocks["links"]
+    return reply({"success": True, "data": data}, form.ignored(*data))
+
+
+def _error(error: GatewayError) -> Response:
+    # The SDKs would ask three times for a page that gave a 502.
+    status = 500 if error.code == "page_unreadable" else status_of(error)
+    return json_response({"success": False, "error": error.message}, status)
+
+
+PROTOCOL = Protocol(
+    [
+        Operation("/v2/search", SEARCH.name, search, form=FirecrawlSearch),
+        Operation("/v2/scrape", SCRAPE.name, scrape, form=FirecrawlScrape),
+    ],
+    vendor="firecrawl",
+    # The synchronous Python client drops a prefix.
+    prefixes=["/firecrawl", ""],
+    error=_error,
+)

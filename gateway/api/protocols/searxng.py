@@ -1,0 +1,89 @@
+"""SearXNG's JSON format."""
+
+from base64 import b64decode
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gateway.api.access import presented_key
+from gateway.api.forms import Form, Text, recency
+from gateway.api.messages import header, json_response, query_string, url_encoded
+from gateway.api.protocol import Operation, Protocol
+from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
+from gateway.endpoints import ENDPOINTS, IMAGES, SEARCH
+from gateway.model.query import Feature, Query
+from gateway.pipeline.context import RequestContext
+from gateway.runtime import Gateway
+
+_NAMES = {Feature.COUNTRY: "language", Feature.LANGUAGE: "language", Feature.DATES: "time_range"}
+_CATEGORIES = {"general": SEARCH} | {name: ENDPOINTS[name] for name in ("news", "images", "videos")}
+_LISTS = ("answers", "corrections", "infoboxes", "suggestions", "unresponsive_engines")
+
+
+class SearxngSearch(Form):
+    q: Text
+    format: Literal["json"]
+    pageno: int = Field(default=1, ge=1, le=100)
+    categories: Text = "general"
+    language: Text = "all"
+    time_range: Literal["day", "week", "month", "year"] | None = None
+
+
+async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    form = SearxngSearch.of(query_string(request) | url_encoded(context.body, "the body"))
+    options, category = form.options, form.categories
+    if category not in _CATEGORIES:
+        options["categories"], category = category, "general"
+    language, _, country = form.language.lower().partition("-")
+    query = Query(
+        _CATEGORIES[category],
+        form.q,
+        page=form.pageno if form.pageno > 1 else None,
+        country=country if len(country) == 2 else None,
+        language=None if language in ("all", "auto") else language,
+        dates=recency(form.time_range, None, None),
+        vendor="searxng",
+        extras=options,
+    )
+    (result,) = await gateway.searcher.search(context, [query])
+    engines = list(result.origin.providers) or ["serpgate"]
+    rows = [
+        {"title": row.title, "url": row.link, "content": row.snippet, "score": score(rank)}
+        | {"engine": engines[0], "engines": engines, "category": category}
+        | {"publishedDate": iso_date(row.date), **row.native}
+        | ({"img_src": row.image_url} if query.endpoint is IMAGES else {})
+        for rank, row in enumerate(result.rows)
+    ]
+    content = {"query": form.q, "number_of_results": len(rows), "results": rows}
+    return reply(content | dict.fromkeys(_LISTS, ()), ignored_in(result, _NAMES))
+
+
+def _key(request: Request) -> str:
+    """SearXNG has no keys, so clients can only put one in the URL, as a password."""
+    scheme, _, pair = header(request, b"authorization").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(pair).decode().partition(":")[2]
+    return presented_key(request)
+
+
+PROTOCOL = Protocol(
+    [
+        Operation(
+            path,
+            SEARCH.name,
+            search,
+            ("GET", "POST"),
+            form=SearxngSearch,
+            media_type="application/x-www-form-urlencoded",
+        )
+        for path in ("/search", "")
+    ],
+    vendor="searxng",
+    prefixes=["/searxng"],
+    key=_key,
+    error=lambda error: json_response({"error": error.message}, status_of(error)),
+)

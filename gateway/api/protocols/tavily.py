@@ -1,0 +1,120 @@
+"""Tavily's API."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gateway.api.forms import Day, Domains, Form, Text, narrowing, one_or_more, recency
+from gateway.api.messages import json_response, parse_json
+from gateway.api.protocol import Operation, Protocol
+from gateway.api.vendors import ignored_in, reply, score, status_of
+from gateway.endpoints import NEWS, SCRAPE, SEARCH, Json
+from gateway.errors import GatewayError
+from gateway.model.query import Feature, PageRequest, PageText, Query, Recency, count_for
+from gateway.pipeline.context import RequestContext
+from gateway.providers.tavily import COUNTRIES
+from gateway.runtime import Gateway
+
+_CODES = {name: code.lower() for code, name in COUNTRIES.items()}
+_NAMES = {Feature.COUNTRY: "country", Feature.DATES: "time_range"}
+_CHUNK_CHARACTERS = 500
+
+
+class TavilySearch(Form):
+    query: Text
+    max_results: int = Field(default=5, ge=0, le=20)
+    topic: Literal["general", "news", "finance"] = "general"
+    include_domains: Domains = ()
+    exclude_domains: Domains = ()
+    include_domains_mode: Literal["restrict", "prefer"] = "restrict"
+    time_range: Literal["day", "week", "month", "year", "d", "w", "m", "y"] | None = None
+    start_date: Day | None = None
+    end_date: Day | None = None
+    days: int | None = Field(default=None, ge=1, le=999)
+    country: Text | None = None
+    include_raw_content: bool | Literal["markdown", "text"] = False
+    api_key: str | None = None
+
+
+class TavilyExtract(Form):
+    urls: Annotated[list[Text], Field(max_length=20), one_or_more]
+    format: Literal["markdown", "text"] = "markdown"
+    query: Text | None = None
+    chunks_per_source: int = Field(default=3, ge=1, le=5)
+    api_key: str | None = None
+
+
+async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    started, form = time.monotonic(), TavilySearch.of(parse_json(context.body))
+    options, limit = form.options, form.max_results or 5
+    include, country = form.include_domains, _CODES.get((form.country or "").lower())
+    if form.include_domains_mode == "prefer":
+        include, options["include_domains_mode"] = (), "prefer"
+    if form.country and not country:
+        options["country"] = form.country
+    if form.topic == "finance":
+        options["topic"] = form.topic
+    # Clients send `days` unasked, and Tavily reads it only for news.
+    days = Recency("d", form.days) if form.days and form.topic == "news" else None
+    query = Query(
+        NEWS if form.topic == "news" else SEARCH,
+        form.query,
+        count_for(limit),
+        limit,
+        country=country,
+        dates=recency(form.time_range, form.start_date, form.end_date) or days,
+        narrowing=await narrowing(
+            ("include_domains", include), ("exclude_domains", form.exclude_domains)
+        ),
+        read_pages=limit if form.include_raw_content else 0,
+        page_text=PageText.PLAIN if form.include_raw_content == "text" else PageText.MARKDOWN,
+        vendor="tavily",
+        extras=options,
+    )
+    (result,) = await gateway.searcher.search(context, [query])
+    rows = [
+        {"title": row.title, "url": row.link, "content": row.snippet, "score": score(rank)}
+        | {"raw_content": row.content or None, **row.native}
+        | ({"published_date": row.date} if row.date else {})
+        for rank, row in enumerate(result.rows)
+    ]
+    content = {"query": form.query, "answer": None, "images": [], "results": rows}
+    return reply(content | _receipt(context, started), ignored_in(result, _NAMES))
+
+
+async def extract(gateway: Gateway, context: RequestContext, request: Request) -> Response:
+    started, form = time.monotonic(), TavilyExtract.of(parse_json(context.body))
+    await context.allowance.count(len(form.urls))
+    limit = form.chunks_per_source * _CHUNK_CHARACTERS if form.query else None
+    extras = {"includeMarkdown": form.format == "markdown"}
+    requests = [PageRequest(url, None, form.query, limit, extras=extras) for url in form.urls]
+    rows, failed = [], []
+    for url, page in zip(form.urls, await gateway.reader.read_each(context, requests), strict=True):
+        if isinstance(page, GatewayError):
+            failed.append({"url": url, "error": page.message})
+        else:
+            rows.append(
+                {"url": url, "title": page.title, "raw_content": page.markdown, "images": []}
+            )
+    content = {"results": rows, "failed_results": failed}
+    return reply(content | _receipt(context, started), form.options)
+
+
+def _receipt(context: RequestContext, started: float) -> Json:
+    seconds = round(time.monotonic() - started, 3)
+    return {"response_time": seconds, "request_id": context.caller.request_id}
+
+
+PROTOCOL = Protocol(
+    [
+        Operation("/search", SEARCH.name, search, form=TavilySearch),
+        Operation("/extract", SCRAPE.name, extract, form=TavilyExtract),
+    ],
+    vendor="tavily",
+    prefixes=["/tavily"],
+    key_field="api_key",
+    error=lambda error: json_response({"detail": {"error": error.message}}, status_of(error)),
+)

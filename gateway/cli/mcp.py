@@ -1,0 +1,69 @@
+"""A running gateway's MCP tools, for a host that speaks only stdio."""
+
+import asyncio
+import logging
+import os
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from gateway import __version__
+from gateway.cli import UsageError
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 600
+
+
+def run(arguments: Namespace) -> int:
+    if find_spec("mcp") is None:
+        raise UsageError('this needs the mcp extra; install it with pip install ".[mcp]"')
+    # The SDK's warnings quote the messages that caused them, queries and all.
+    logging.disable()
+    url = arguments.url.rstrip("/").removesuffix("/mcp") + "/mcp"
+    asyncio.run(_relay(url, os.environ.get("SERPGATE_KEY", "").strip()))
+    return 0
+
+
+async def _relay(url: str, key: str) -> None:
+    import httpx2
+    from mcp import Client, types
+    from mcp.client.streamable_http import streamable_http_client
+    from mcp.server.lowlevel import Server
+    from mcp.server.stdio import stdio_server
+    from mcp.shared.exceptions import MCPError
+
+    async def ask(request: Callable[[Client], Awaitable[T]]) -> T:
+        """A connection for each request, so that the gateway may restart between them."""
+        why = f"the gateway at {url} cannot be reached"
+
+        async def note(response: httpx2.Response) -> None:
+            nonlocal why
+            hint = "; check SERPGATE_KEY and server.allowed_hosts" * (response.status_code == 403)
+            why = f"the gateway answered with status {response.status_code}{hint}"
+
+        try:
+            async with (
+                httpx2.AsyncClient(
+                    headers={"x-api-key": key},
+                    timeout=TIMEOUT_SECONDS,
+                    event_hooks={"response": [note]},
+                ) as http,
+                Client(streamable_http_client(url, http_client=http)) as gateway,
+            ):
+                return await request(gateway)
+        except Exception:
+            raise MCPError(types.INTERNAL_ERROR, why) from None
+
+    async def list_tools(context: Any, params: object) -> types.ListToolsResult:
+        return await ask(lambda gateway: gateway.list_tools())
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        return await ask(lambda gateway: gateway.call_tool(params.name, params.arguments))
+
+    server = Server(
+        "serpgate", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
