@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-clients bench soak fuzz constraints clean
+.PHONY: demo test lint test-clients test-model bench soak fuzz constraints clean
 
 demo: .venv/.core
 	$(BIN)/serpgate demo
@@ -18,6 +18,14 @@ lint: .venv/.dev
 
 test-clients: .venv/.dev .venv-clients/.ready
 	$(BIN)/pytest -n 2 -q tests/clients
+
+# Needs llama.cpp's llama-server, and a small model: make test-model GGUF=model.gguf
+MODEL_PORT ?= 8099
+test-model: .venv/.dev
+	llama-server -m "$(GGUF)" --host 127.0.0.1 --port $(MODEL_PORT) -c 4096 -np 1 --temp 0 --log-disable & \
+	trap "kill $$!" EXIT; url=http://127.0.0.1:$(MODEL_PORT); \
+	curl -sf --retry 60 --retry-delay 1 --retry-all-errors $$url/health && \
+	MODEL_URL=$$url/v1 $(BIN)/pytest -q tests/clients/test_real_model.py
 
 # Needs Linux and redis-server. ARGS="--requests 20000" is the short form.
 soak: .venv/.dev

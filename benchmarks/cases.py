@@ -248,7 +248,7 @@ def sizes(rig):
         yield name, f"{result['median_ms']:.1f} ms, {result['errors']} errors", ""
 
 
-@case("Reading pages")
+@case("Reading pages, and answers")
 def reader(rig):
     yield from reading.rows(rig)
 

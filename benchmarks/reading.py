@@ -1,4 +1,4 @@
-"""The reader, through HTTP, on recorded pages and questions."""
+"""The reader and answers, through HTTP, on recorded pages and questions."""
 
 import json
 import lzma
@@ -16,6 +16,9 @@ import trafilatura
 
 from benchmarks import web
 from benchmarks.rig import LOAD_CORE, finish, free_port
+from gateway.answers.evidence import sources_of
+from gateway.config.schema import AnswerTable
+from gateway.model.result import Row
 from gateway.reader.passages import best_passages
 
 
@@ -32,6 +35,9 @@ def rows(rig):
     yield _saturated(gateway, base)
     finding = f'[upstreams.main]\nbase_url = "http://127.0.0.1:{site.port}"\napi_key = "key"'
     yield _beside(rig.serpgate(rig.site(finding, reader=reader)))
+    model = f'{finding}\n[answer]\nbase_url = "http://127.0.0.1:{port}/v1"\nmodel = "any"'
+    yield _answer(rig.serpgate(rig.site(model, reader=reader)))
+    yield _prompts()
     yield from map(_passages, ("en", "zh"))
 
 
@@ -104,9 +110,45 @@ def _beside(gateway):
     return "A search with five 500 ms pages", figure, f"{extra:.0f} ms over the search and a page"
 
 
-def _passages(language):
+def _answer(gateway):
+    def milliseconds():
+        started = time.monotonic()
+        text = gateway.but(path="/answer", body='{"q": "how to choose @"}').ask()
+        assert json.loads(text)["mode"] == "model"
+        return (time.monotonic() - started) * 1000
+
+    first, usual = milliseconds(), statistics.median(milliseconds() for _ in range(15))
+    extra = f"{usual - web.DELAY_SECONDS * 1000:.0f} ms over a page"
+    name = "An answer from five 500 ms pages, with an instant search and model"
+    return name, f"{usual:.0f} ms; {first:.0f} ms for the first", extra
+
+
+def _prompts():
+    """The page that holds the answer is among five, in each place in turn."""
+    data, ours, theirs = _questions("en"), [], []
+    pages, budget = data["pages"], AnswerTable().max_prompt_characters
+    for number, each in enumerate(data["questions"]):
+        five = [pages[(each["page"] + n - number % 5) % len(pages)] for n in range(5)]
+        sources = sources_of(
+            [Row("", "", "", "", "", "", p, {}, {}) for p in five], each["q"], budget
+        )
+        wanted = pages[each["page"]][each["start"] : each["end"]]
+        ours.append((wanted in sources[number % 5].text, sum(len(s.text) for s in sources)))
+        theirs.append((each["end"] <= 5000, sum(len(page[:5000]) for page in five)))
+    own, other = (
+        "{:.3f} in {:,.0f} characters".format(*map(statistics.fmean, zip(*pairs, strict=True)))
+        for pairs in (ours, theirs)
+    )
+    return "The prompt holds the answer, en", own, f"each page's first 5,000: {other}"
+
+
+def _questions(language):
     with lzma.open(web.DATA / "questions" / f"qa-xquad-{language}.json.xz") as file:
-        data = json.load(file)
+        return json.load(file)
+
+
+def _passages(language):
+    data = _questions(language)
 
     def share(select):
         found, started = 0, time.process_time()

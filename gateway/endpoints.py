@@ -53,6 +53,9 @@ NEWS = ENDPOINTS["news"]
 IMAGES = ENDPOINTS["images"]
 SCRAPE = ENDPOINTS["scrape"]
 RESOLVE = ENDPOINTS["resolve"]
+ANSWER = Endpoint("answer", None)
+"""The gateway's own. It has no route, but a policy can close it."""
+GOVERNED = ENDPOINTS | {ANSWER.name: ANSWER}
 
 HOSTS = {
     "serper": ("google.serper.dev", "scrape.serper.dev"),

@@ -20,6 +20,7 @@ from gateway.observe.audit import audit_line
 from gateway.observe.output import LineWriter, configure_logging
 from gateway.observe.record import Record
 from gateway.observe.stats import Stats
+from gateway.pipeline.answer import Answerer
 from gateway.pipeline.read import Reader
 from gateway.pipeline.search import Searcher
 from gateway.pipeline.sources import PageSources
@@ -62,6 +63,7 @@ class Gateway:
         self.reader = Reader(sources, self._resolver)
         upstreams = SteeredSearch(lookup, self.board)
         self.searcher = Searcher(router, upstreams, self._resolver, self.reader)
+        self.answerer = Answerer(self.searcher, self.reader, self.cache)
 
         self.stats = Stats()
         self.audit: LineWriter | None = None
@@ -87,6 +89,7 @@ class Gateway:
             stack.push_async_callback(self._transport.aclose)
             stack.push_async_callback(self._resolver.aclose)
             stack.push_async_callback(self.walker.workers.aclose)
+            stack.push_async_callback(self.answerer.aclose)
             stack.push_async_callback(self._close_limits)
             self._apply(self.config.snapshot)
             if audit:

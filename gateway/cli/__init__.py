@@ -40,7 +40,7 @@ def printable(text: object) -> str:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="serpgate", description="A drop-in Serper proxy that enforces search policy."
+        prog="serpgate", description="A drop-in search proxy that enforces search policy."
     )
     parser.add_argument("--version", action="version", version=f"serpgate {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -71,6 +71,9 @@ def _parser() -> argparse.ArgumentParser:
     read = command("read", "read one page, as an agent would get it", "config", "policy")
     read.add_argument("url", type=_text, metavar="URL")
     read.add_argument("--query", type=_text, help="show only the passages that answer this")
+
+    ask = command("ask", "answer a question, citing allowed sources", "config", "policy")
+    ask.add_argument("question", type=_text, metavar="QUESTION")
 
     explain = command("explain", "say why a URL is allowed or refused", "config", "policy")
     explain.add_argument("urls", nargs="*", type=_text, metavar="URL")

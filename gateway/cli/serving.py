@@ -70,8 +70,12 @@ async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
         yield listeners
     finally:
         gateway.draining = True
-        longest = max(route.longest_seconds for route in gateway.config.snapshot.routes.values())
-        seconds = longest + _DRAIN_MARGIN_SECONDS
+        snapshot = gateway.config.snapshot
+        longest = max(route.longest_seconds for route in snapshot.routes.values())
+        seconds = (
+            max(longest, snapshot.answer.deadline_seconds if snapshot.model else 0)
+            + _DRAIN_MARGIN_SECONDS
+        )
         await asyncio.gather(*(listener.drain(seconds) for listener in listeners.values()))
 
 

@@ -5,6 +5,7 @@ import ssl
 from contextlib import suppress
 from pathlib import Path
 
+from gateway.config.answer import Model, load_model
 from gateway.config.clients import load_anonymous, load_clients
 from gateway.config.document import Document
 from gateway.config.files import Files, Unreadable, shown
@@ -64,9 +65,10 @@ class Loader:
         if wanted.redis_url:
             _check_redis(config, wanted.redis_url)
 
-        upstreams = load_upstreams(config)
+        upstreams, model = load_upstreams(config), load_model(config)
         if previous:
             _check_pairing(config, previous, upstreams)
+            _check_model_pairing(config, previous.model, model)
         routes = load_routes(config, upstreams)
         policies = load_policies(config, self._lists)
         snapshot = Snapshot(
@@ -77,6 +79,8 @@ class Loader:
             state_dir=config.beside(running.state_dir),
             cache=config.value.cache,
             reader=config.value.reader,
+            answer=config.value.answer,
+            model=model,
             upstreams=upstreams,
             routes=routes,
             policies=policies,
@@ -125,13 +129,22 @@ def _check_pairing(config: Config, previous: Snapshot, upstreams: dict[str, Upst
         if old is None or new.key_source is None or new.key_source != old.key_source:
             continue
         for key in ("base_url", "scrape_base_url"):
-            before, after = getattr(old, key), getattr(new, key)
-            if before and after and origin_of(before) != origin_of(after):
-                config.fault(
-                    f"upstreams.{name}.{key}",
-                    "moves to another origin while the key comes from the same variable or "
-                    "file; name a new key source, or rename the upstream, in the same edit",
-                )
+            urls, fix = (getattr(old, key), getattr(new, key)), ", or rename the upstream,"
+            _check_move(config, f"upstreams.{name}.{key}", *urls, fix)
+
+
+def _check_model_pairing(config: Config, old: Model | None, new: Model | None) -> None:
+    if old and new and old.key and new.key and old.key.source == new.key.source:
+        _check_move(config, "answer.base_url", old.base_url, new.base_url, "")
+
+
+def _check_move(config: Config, key: str, before: str | None, after: str | None, fix: str) -> None:
+    if before and after and origin_of(before) != origin_of(after):
+        config.fault(
+            key,
+            "moves to another origin while the key comes from the same variable or "
+            f"file; name a new key source{fix} in the same edit",
+        )
 
 
 def _check_redis(config: Config, url: str) -> None:

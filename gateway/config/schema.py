@@ -3,15 +3,17 @@
 import os
 import re
 from contextlib import suppress
+from datetime import UTC, tzinfo
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from gateway import __version__, providers
-from gateway.endpoints import ENDPOINTS
+from gateway.endpoints import ENDPOINTS, GOVERNED
 from gateway.policy.hosts import normalize_domain, normalize_suffix
 from gateway.policy.query import MAX_SHARDS
 
@@ -79,6 +81,12 @@ def _proxy(entry: object) -> str:
         if (url := httpx.URL(str(entry))).scheme in ("http", "https") and url.host:
             return str(entry)
     raise ValueError('must be like "http://proxy.example:3128"')
+
+
+def _zone(entry: object) -> tzinfo:
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(str(entry))
+    raise ValueError('must be a time zone, like "Europe/Copenhagen"')
 
 
 def _route(value: Any) -> Any:
@@ -187,6 +195,21 @@ class ReaderTable(Table):
         return repr((*deciding, self.proxy_url, self.user_agent))
 
 
+class AnswerTable(Table):
+    base_url: str = Field(default="", repr=False)
+    model: str = ""
+    api_key_env: Variable | None = None
+    api_key_file: FileName | None = None
+    deadline_seconds: Seconds = 90
+    max_queries: Annotated[int, Field(ge=1, le=10)] = 3
+    max_results: Annotated[int, Field(ge=1, le=50)] = 15
+    read_pages: Annotated[int, Field(ge=0, le=20)] = 5
+    max_prompt_characters: Annotated[int, Field(ge=1000, le=400_000)] = 8000
+    timezone: Annotated[tzinfo, PlainValidator(_zone)] = UTC
+    planner_prompt_file: FileName | None = None
+    answer_prompt_file: FileName | None = None
+
+
 class ClientTable(Table):
     key_sha256: Sha256 | None = None
     key_env: Variable | None = None
@@ -207,6 +230,7 @@ class GatewayFile(Table):
     ] = {}
     cache: CacheTable = CacheTable()
     reader: ReaderTable = ReaderTable()
+    answer: AnswerTable = AnswerTable()
     clients: dict[Name, ClientTable] | None = None
 
 
@@ -225,7 +249,7 @@ class PolicyFile(Table):
     exclude_lists: list[FileName] = []
     extends: str | None = None
     mode: Literal["enforce", "report"] = "enforce"
-    endpoints: list[EndpointName] = list(ENDPOINTS)
+    endpoints: list[Annotated[str, _one_of(*GOVERNED)]] = list(GOVERNED)
     exempt_endpoints: list[EndpointName] = []
     max_results: Count | None = None
     query_operators: bool | None = None

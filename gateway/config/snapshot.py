@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from ssl import SSLContext
 
+from gateway.config.answer import Model
 from gateway.config.policies import Policies
-from gateway.config.schema import CacheTable, ClientTable, ReaderTable, ServerTable
+from gateway.config.schema import AnswerTable, CacheTable, ClientTable, ReaderTable, ServerTable
 from gateway.endpoints import Endpoint
 from gateway.policy.policy import Policy
 from gateway.state.quota import Quota
@@ -30,6 +31,8 @@ class Snapshot:
     state_dir: Path
     cache: CacheTable
     reader: ReaderTable
+    answer: AnswerTable
+    model: Model | None
     upstreams: Mapping[str, Upstream]
     routes: Mapping[Endpoint, Route]
     policies: Policies

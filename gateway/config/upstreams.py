@@ -75,9 +75,9 @@ def _base_url(config: Config, place: str, table: UpstreamTable, provider: Provid
     if table.base_url.strip() and provider.transport:
         config.fault(key, f"{provider.name} chooses its own hosts; remove it")
     if table.base_url.strip():
-        return _checked_url(config, key, table.base_url)
+        return checked_url(config, key, table.base_url)
     if variable and os.environ.get(variable, "").strip():
-        return _checked_url(config, key, os.environ[variable], f"is unset, and {variable} ")
+        return checked_url(config, key, os.environ[variable], f"is unset, and {variable} ")
     if provider.base_url is None:
         config.fault(key, f"{provider.name} has no default host; set this or {variable}")
     return provider.base_url or ""
@@ -94,10 +94,10 @@ def _scrape_base_url(
         return provider.scrape_base_url if base_url == provider.base_url else None
     if provider.scrape_base_url is None:
         config.fault(key, f"{provider.name} has no separate scraper; remove it")
-    return _checked_url(config, key, table.scrape_base_url)
+    return checked_url(config, key, table.scrape_base_url)
 
 
-def _checked_url(config: Config, key: str, text: str, subject: str = "") -> str:
+def checked_url(config: Config, key: str, text: str, subject: str = "") -> str:
     text = text.strip()
     if "?" in text or "#" in text:
         config.fault(key, f"{subject}must not hold ? or #; give a scheme, host and path only")

@@ -48,5 +48,7 @@ class Step:
     """Of a read: an error's code, or "ok"."""
     beside: bool = False
     """It is a read that rides on a search."""
+    tokens: tuple[int, int] = (0, 0)
+    """Of a model's call: in, and out."""
     would_refuse: dict[Verdict, None] = field(default_factory=dict)
     """Under a policy in report mode."""

@@ -11,7 +11,7 @@ from gateway.observe.record import Record, Refusal
 
 def audit_entry(record: Record) -> dict[str, Any]:
     totals = record.totals
-    entry = {
+    entry: dict[str, Any] = {
         "time": timestamp(record.time),
         "request_id": record.id,
         "client": record.client,
@@ -33,6 +33,8 @@ def audit_entry(record: Record) -> dict[str, Any]:
     }
     if totals.pages:
         entry["pages"] = [page._asdict() for page in totals.pages]
+    if totals.tokens_in or totals.tokens_out:
+        entry["tokens"] = {"in": totals.tokens_in, "out": totals.tokens_out}
     if totals.by_breadcrumb:
         entry["by_breadcrumb"] = totals.by_breadcrumb
     if totals.would_refuse:

@@ -35,6 +35,8 @@ class Totals(NamedTuple):
     refused: Sequence[Refusal] = ()
     would_refuse: Sequence[Refusal] = ()
     pages: Sequence[PageRead] = ()
+    tokens_in: int = 0
+    tokens_out: int = 0
 
 
 class Record(NamedTuple):
@@ -70,7 +72,7 @@ def query_of(steps: Sequence[Step]) -> str | None:
 
 
 def totals_of(steps: Sequence[Step]) -> Totals:
-    attempts = delivered = filtered = unresolved = by_breadcrumb = 0
+    attempts = delivered = filtered = unresolved = by_breadcrumb = tokens_in = tokens_out = 0
     seconds: float = 0
     credits: float = 0
     saved: float = 0
@@ -79,6 +81,7 @@ def totals_of(steps: Sequence[Step]) -> Totals:
     pages = []
     for step in steps:
         attempts += len(step.attempts)
+        tokens_in, tokens_out = tokens_in + step.tokens[0], tokens_out + step.tokens[1]
         for attempt in step.attempts:
             seconds += attempt.seconds
             credits += attempt.credits
@@ -98,6 +101,7 @@ def totals_of(steps: Sequence[Step]) -> Totals:
     return Totals(
         upstream_of(steps), cache_of(steps), attempts, seconds, credits, saved,
         delivered, filtered, unresolved, by_breadcrumb, list(refused), list(would_refuse), pages,
+        tokens_in, tokens_out,
     )  # fmt: skip
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from gateway.endpoints import ENDPOINTS, Endpoint
+from gateway.endpoints import GOVERNED, Endpoint
 from gateway.errors import denied
 from gateway.policy.judge import AllowSet, Judge, MediaJudge, closed
 from gateway.policy.narrowing import Narrowing
@@ -25,7 +25,7 @@ class Layer:
     include_domains: tuple[str, ...] = ()
     exclude_domains: tuple[str, ...] = ()
     enforced: bool = True
-    endpoints: frozenset[str] = frozenset(ENDPOINTS)
+    endpoints: frozenset[str] = frozenset(GOVERNED)
     exempt_endpoints: frozenset[str] = frozenset()
     max_results: int | None = None
     query_operators: bool | None = None
@@ -104,7 +104,7 @@ class Policy:
         shared: dict[tuple[Layer, ...], tuple[Judge, Judge, Steering]] = {}
         caps = [layer.max_results for layer in layers if layer.max_results]
         policies = {}
-        for endpoint in ENDPOINTS.values():
+        for endpoint in GOVERNED.values():
             governing = tuple(layer for layer in layers if layer.governs(endpoint))
             if governing not in shared:
                 shared[governing] = (*_judges(governing), _steering(governing, layers))

@@ -3,6 +3,7 @@
 import math
 import re
 import string
+from collections.abc import Sequence
 
 from gateway.bounds.turns import pause
 
@@ -25,7 +26,7 @@ def best_passages(text: str, query: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     spans = _spans(text, min(_PIECE, limit))
-    scores = _scores(text, spans, _terms(query))
+    scores = _scores([text[start:end] for start, end in spans], _terms(query))
     chosen, room = [], limit + len(GAP)
     for index in sorted(range(len(spans)), key=scores.__getitem__, reverse=True)[: limit // 10 + 1]:
         start, end = spans[index]
@@ -39,6 +40,19 @@ def best_passages(text: str, query: str, limit: int) -> str:
         else:
             joined.append([start, end])
     return GAP.join(text[start:end].strip() for start, end in joined)
+
+
+def ranked_passages(texts: Sequence[str], query: str) -> list[tuple[int, str]]:
+    """Every passage of these texts, with its text's index, best first. None spans a gap."""
+    passages = [
+        (index, passage)
+        for index, text in enumerate(texts)
+        for part in text.split(GAP)
+        for start, end in _spans(part, _PIECE)
+        if (passage := part[start:end].strip())
+    ]
+    scores = _scores([passage for _, passage in passages], _terms(query))
+    return [passages[n] for n in sorted(range(len(passages)), key=lambda n: -scores[n])]
 
 
 def _spans(text: str, size: int) -> list[tuple[int, int]]:
@@ -73,19 +87,19 @@ def _terms(query: str) -> list[str]:
     return list(dict.fromkeys(terms))[:_MAX_TERMS]
 
 
-def _scores(text: str, spans: list[tuple[int, int]], terms: list[str]) -> list[float]:
+def _scores(pieces: list[str], terms: list[str]) -> list[float]:
     counts: list[dict[int, int]] = [{} for _ in terms]
-    for index, (start, end) in enumerate(spans):
+    for index, text in enumerate(pieces):
         pause()
-        piece = f" {text[start:end].casefold().translate(_PUNCTUATION)} "
+        piece = f" {text.casefold().translate(_PUNCTUATION)} "
         for term, found in zip(terms, counts, strict=True):
             if count := piece.count(term):
                 found[index] = count
-    scores, usual = [0.0] * len(spans), len(text) / len(spans)
+    scores, usual = [0.0] * len(pieces), sum(map(len, pieces)) / max(len(pieces), 1)
     for found in counts:
         pause()
-        rarity = math.log(1 + (len(spans) - len(found) + 0.5) / (len(found) + 0.5))
+        rarity = math.log(1 + (len(pieces) - len(found) + 0.5) / (len(found) + 0.5))
         for index, count in found.items():
-            length = 1 - _B + _B * (spans[index][1] - spans[index][0]) / usual
+            length = 1 - _B + _B * len(pieces[index]) / usual
             scores[index] += rarity * count * (_K1 + 1) / (count + _K1 * length)
     return scores

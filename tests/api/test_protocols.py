@@ -34,7 +34,7 @@ async def call(mcp, tool, **arguments):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_the_four_tools_show_little_and_are_filtered(start, upstream, mode):
+async def test_the_tools_show_little_and_are_filtered(start, upstream, mode):
     gateway = await start(client("a"))
     upstream.returns(BAD, OK, OK)
     async with connected(gateway, mode) as mcp:
@@ -46,6 +46,7 @@ async def test_the_four_tools_show_little_and_are_filtered(start, upstream, mode
             "news_search": usual,
             "image_search": usual,
             "read_page": ["url", "query", "max_characters", "start_index"],
+            "answer": ["question", "context"],
         }
         for tool in searches:
             assert await call(mcp, tool, query="fox", max_results=1, time_range="week") == {

@@ -102,12 +102,12 @@ async def test_no_protocol_shows_a_refused_host_in_any_byte(start, site, upstrea
                 "country": "Germany",
                 "time_range": "w",
                 "days": 2,
-                "include_answer": True,
+                "exact_match": True,
                 "include_images": False,
                 "include_domains": [],
             },
             {"gl": "de", "tbs": "qdr:w"},
-            "include_answer",
+            "exact_match",
         ),
         (
             "exa",
@@ -172,11 +172,11 @@ async def test_over_the_same_vendor_nothing_is_lost(start, upstream, vendor, opt
     gateway = await start(upstreams=upstream_table("main", upstream.url, f'provider = "{vendor}"'))
     found = {"results": [{"url": url, "title": "T", **own} for url in (BAD, OK)]}
     upstream.answers(found | {"web": found})
-    response = await ask(gateway, vendor, **option, include_answer=True)
+    response = await ask(gateway, vendor, **option, unheard_of=True)
     (row,), seen = response.json().get("web", response.json())["results"], upstream.seen[0]
     assert own.items() < row.items()
     assert option.items() < (seen.query or seen.json).items()
-    assert response.headers["x-gateway-ignored"] == "include_answer"
+    assert response.headers["x-gateway-ignored"] == "unheard_of"
     assert "native" not in (await gateway.search()).text
 
 
@@ -321,7 +321,7 @@ async def test_the_mcp_command_relays_stdio(start, upstream, mode):
 
     async def right():
         async with host("key-a") as mcp:
-            assert len((await mcp.list_tools()).tools) == 4
+            assert len((await mcp.list_tools()).tools) == 5
             assert (await call(mcp, "web_search", query="q"))["total_results"] == 1
             assert (await call(mcp, "read_page", url=BAD)).startswith("policy_denied")
 

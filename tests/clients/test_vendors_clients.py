@@ -23,6 +23,8 @@ CLIENTS = {
     "pydantic_ai": (SDKS, TAVILY),
     "langchain_tavily": (SDKS, ["ValueError"] * 3),
     "exa_py": (SDKS, ["ValueError"] * 3),
+    "exa_answers": (SDKS, ["ValueError"] * 3),
+    "tavily_answers": (SDKS, TAVILY),
     "firecrawl_py": (SDKS, ["UnauthorizedError", "RateLimitError", "WebsiteNotSupportedError"]),
     "perplexityai": (SDKS, ["AuthenticationError", "RateLimitError", "PermissionDeniedError"]),
     "langchain_exa": (LANGCHAIN, ["ValueError"] * 3),

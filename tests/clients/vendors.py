@@ -56,6 +56,33 @@ def exa_py(key):
     return lambda: client.search("fox"), lambda url: client.get_contents([url])
 
 
+def exa_answers(key):
+    from exa_py import Exa
+
+    client = Exa(key, base_url=f"{GATEWAY}/exa")
+
+    def ask():
+        whole, chunks = client.answer("fox"), list(client.stream_answer("fox"))
+        assert "".join(chunk.content or "" for chunk in chunks) == whole.answer
+        assert [each.url for each in chunks[-1].citations] == [whole.citations[0].url]
+        return whole
+
+    return ask, None
+
+
+def tavily_answers(key):
+    from tavily import TavilyClient
+
+    def ask():
+        reply = TavilyClient(key, api_base_url=f"{GATEWAY}/tavily").search(
+            "fox", include_answer=True
+        )
+        assert reply["answer"].endswith("at dusk. [1]")
+        return reply
+
+    return ask, None
+
+
 def langchain_exa(key):
     from langchain_exa import ExaSearchRetriever
 

@@ -1,6 +1,7 @@
 """The registry. A protocol is a module of this package that defines `PROTOCOL`."""
 
 from gateway.api.protocols import (
+    answer,
     brave,
     exa,
     firecrawl,
@@ -12,5 +13,5 @@ from gateway.api.protocols import (
     tavily,
 )
 
-_MODULES = (serper, tavily, exa, brave, searxng, firecrawl, perplexity, openwebui, mcp)
+_MODULES = (serper, tavily, exa, brave, searxng, firecrawl, perplexity, openwebui, answer, mcp)
 PROTOCOLS = tuple(module.PROTOCOL for module in _MODULES)

@@ -6,14 +6,17 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BeforeValidator, Field
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import ASGIApp
 
+from gateway.api.events import Emit, Events
 from gateway.api.forms import Count, Day, Domains, Form, Text, narrowing, one_or_more, recency
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
 from gateway.bounds.turns import in_turns
-from gateway.endpoints import NEWS, SCRAPE, SEARCH, Json
+from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.errors import GatewayError
+from gateway.model.answer import Answer, Question
 from gateway.model.query import Feature, PageRequest, PageText, Query, count_for
 from gateway.pipeline.context import RequestContext
 from gateway.reader.passages import DEFAULT_CHARACTERS, GAP, best_passages
@@ -54,6 +57,12 @@ class ExaSearch(Form):
     endPublishedDate: Day | None = None
     userLocation: Text | Json | None = None
     contents: ExaContents | None = None
+
+
+class ExaAnswer(Form):
+    query: Text
+    stream: bool = False
+    text: bool = False
 
 
 async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
@@ -111,6 +120,31 @@ async def contents(gateway: Gateway, context: RequestContext, request: Request) 
     return reply(content, form.options)
 
 
+async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
+    form = ExaAnswer.of(parse_json(context.body))
+    evidence = await gateway.answerer.gather(context, Question(Query(SEARCH, form.query)))
+    # Its citations have no numbers, only places in a list.
+    write = partial(gateway.answerer.write, context, evidence, renumber=True)
+    if not form.stream:
+        written = await write()
+        return reply({"answer": written.text, **_citations(written, form)}, form.options)
+
+    async def stream(emit: Emit) -> None:
+        written = await write(lambda text: emit("", {"choices": [{"delta": {"content": text}}]}))
+        await emit("", _citations(written, form))
+
+    return Events(stream)
+
+
+def _citations(written: Answer, form: ExaAnswer) -> Json:
+    return {
+        "citations": [
+            {"id": link, "url": link, "title": title} | ({"text": quote} if form.text else {})
+            for _, title, link, quote in written.sources
+        ]
+    }
+
+
 async def _excerpts(text: str, wanted: ExaContents, question: str) -> Json:
     shown: Json = {"text": text[: wanted.text.maxCharacters]} if wanted.text else {}
     if asked := wanted.highlights:
@@ -126,6 +160,7 @@ PROTOCOL = Protocol(
     [
         Operation("/search", SEARCH.name, search, form=ExaSearch),
         Operation("/contents", SCRAPE.name, contents, form=ExaPages),
+        Operation("/answer", ANSWER.name, answer, form=ExaAnswer),
     ],
     vendor="exa",
     prefixes=["/exa"],

@@ -11,8 +11,9 @@ from gateway.api.forms import Day, Domains, Form, Text, narrowing, one_or_more, 
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, score, status_of
-from gateway.endpoints import NEWS, SCRAPE, SEARCH, Json
+from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.errors import GatewayError
+from gateway.model.answer import Question
 from gateway.model.query import Feature, PageRequest, PageText, Query, Recency, count_for
 from gateway.pipeline.context import RequestContext
 from gateway.providers.tavily import COUNTRIES
@@ -36,6 +37,7 @@ class TavilySearch(Form):
     days: int | None = Field(default=None, ge=1, le=999)
     country: Text | None = None
     include_raw_content: bool | Literal["markdown", "text"] = False
+    include_answer: bool | Literal["basic", "advanced"] = False
     api_key: str | None = None
 
 
@@ -57,6 +59,12 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         options["country"] = form.country
     if form.topic == "finance":
         options["topic"] = form.topic
+    pages = limit if form.include_raw_content else 0
+    if answers := form.include_answer and context.client.policy.enforced[ANSWER].permitted:
+        gateway.answerer.begin(context)
+        pages = pages or context.snapshot.answer.read_pages
+    elif form.include_answer:
+        options["include_answer"] = True
     # Clients send `days` unasked, and Tavily reads it only for news.
     days = Recency("d", form.days) if form.days and form.topic == "news" else None
     query = Query(
@@ -69,19 +77,25 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         narrowing=await narrowing(
             ("include_domains", include), ("exclude_domains", form.exclude_domains)
         ),
-        read_pages=limit if form.include_raw_content else 0,
-        page_text=PageText.PLAIN if form.include_raw_content == "text" else PageText.MARKDOWN,
+        read_pages=pages,
+        page_text=PageText.MARKDOWN
+        if form.include_raw_content in (True, "markdown")
+        else PageText.PLAIN,
         vendor="tavily",
         extras=options,
     )
     (result,) = await gateway.searcher.search(context, [query])
     rows = [
         {"title": row.title, "url": row.link, "content": row.snippet, "score": score(rank)}
-        | {"raw_content": row.content or None, **row.native}
+        | {"raw_content": (form.include_raw_content and row.content) or None, **row.native}
         | ({"published_date": row.date} if row.date else {})
         for rank, row in enumerate(result.rows)
     ]
-    content = {"query": form.query, "answer": None, "images": [], "results": rows}
+    content: Json = {"query": form.query, "answer": None, "images": [], "results": rows}
+    if answers:
+        # It is written from these rows, so its markers are their positions.
+        evidence = await gateway.answerer.choose(context, Question(query), result.rows, ())
+        content["answer"] = (await gateway.answerer.write(context, evidence)).text
     return reply(content | _receipt(context, started), ignored_in(result, _NAMES))
 
 

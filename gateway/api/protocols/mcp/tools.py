@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from gateway.api.forms import Domains, Form, narrowing
-from gateway.endpoints import IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
+from gateway.api.protocols.answer import render
+from gateway.endpoints import ANSWER, IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
+from gateway.model.answer import Question
 from gateway.model.query import (
     DEFAULT_COUNT,
     MAX_READ_PAGES,
@@ -55,21 +57,27 @@ class PageArguments(Form):
     start_index: int = Field(default=0, ge=0, description="The next_index of an earlier read.")
 
 
+class AnswerArguments(Form):
+    model_config = ConfigDict(extra="forbid")
+
+    question: str = Field(pattern=r"\S", max_length=MAX_TEXT)
+    context: str = Field(default="", max_length=MAX_TEXT, description="What the question assumes.")
+
+
 @dataclass(frozen=True, slots=True)
 class Tool:
     description: str
     endpoint: Endpoint
-
-    @property
-    def arguments(self) -> type[SearchArguments | PageArguments]:
-        if self.endpoint is SCRAPE:
-            return PageArguments
-        return WebArguments if self.endpoint is SEARCH else SearchArguments
+    arguments: type[SearchArguments | PageArguments | AnswerArguments] = SearchArguments
 
     def offered(self, context: RequestContext) -> bool:
-        route = context.snapshot.routes[self.endpoint]
+        used, policies = (
+            SEARCH if self.endpoint is ANSWER else self.endpoint,
+            context.client.policy.enforced,
+        )
+        route = context.snapshot.routes[used]
         served = bool(route.upstreams) or route.reader_at is not None
-        return served and context.client.policy.enforced[self.endpoint].permitted
+        return served and policies[used].permitted and policies[self.endpoint].permitted
 
     async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
         # Models fill in every optional argument, with whatever looks empty.
@@ -81,14 +89,23 @@ class Tool:
         await context.allowance.count(1)
         if isinstance(arguments, PageArguments):
             return await _read_page(gateway, context, arguments)
+        if isinstance(arguments, AnswerArguments):
+            return await _answer(gateway, context, arguments)
         return await _search(gateway, context, self.endpoint, arguments)
 
 
 TOOLS = {
-    "web_search": Tool("Search the web. Only sources that the operator allows are found.", SEARCH),
+    "web_search": Tool(
+        "Search the web. Only sources that the operator allows are found.", SEARCH, WebArguments
+    ),
     "news_search": Tool("Search news articles from allowed sources.", NEWS),
     "image_search": Tool("Search for images, each with the page that it is on.", IMAGES),
-    "read_page": Tool("Read one web page or PDF from an allowed source, whole or in part.", SCRAPE),
+    "read_page": Tool(
+        "Read one web page or PDF from an allowed source, whole or in part.", SCRAPE, PageArguments
+    ),
+    "answer": Tool(
+        "Answer a question from allowed sources, with citations.", ANSWER, AnswerArguments
+    ),
 }
 
 
@@ -129,3 +146,9 @@ async def _read_page(gateway: Gateway, context: RequestContext, asked: PageArgum
     if page.url != asked.url:
         shown["final_url"] = page.url
     return shown | {"truncated": True, "next_index": page.next_index} if page.next_index else shown
+
+
+async def _answer(gateway: Gateway, context: RequestContext, asked: AnswerArguments) -> Json:
+    question = Question(Query(SEARCH, asked.question), asked.context)
+    evidence = await gateway.answerer.gather(context, question)
+    return render(await gateway.answerer.write(context, evidence), evidence, context)

@@ -1,0 +1,37 @@
+"""A response of server-sent events, which ends in an event of its own if its writer fails."""
+
+from collections.abc import Awaitable, Callable
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from gateway.api.audit import CONTEXT, shown_error
+from gateway.endpoints import Json
+
+Emit = Callable[[str, Json], Awaitable[None]]
+"""Given the event's name, which may be empty, and its data."""
+
+_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Events:
+    def __init__(self, write: Callable[[Emit], Awaitable[None]]) -> None:
+        self._write = write
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def emit(name: str, data: Json) -> None:
+            event = f"event: {name}\n".encode() * bool(name) + b"data: %b\n\n" % orjson.dumps(data)
+            await send({"type": "http.response.body", "body": event, "more_body": True})
+
+        await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        try:
+            await self._write(emit)
+        except Exception as failure:
+            context = scope[CONTEXT]
+            error = context.error = shown_error(failure, context.caller.request_id)
+            await emit("error", {"error": error.message, "code": error.code})
+        await send({"type": "http.response.body"})

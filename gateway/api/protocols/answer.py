@@ -1,0 +1,78 @@
+"""The gateway's own /answer."""
+
+from pydantic import AliasChoices, Field
+from starlette.requests import Request
+from starlette.types import ASGIApp
+
+from gateway.api.base_urls import wrong_base_url
+from gateway.api.events import Emit, Events
+from gateway.api.forms import Domains, Form, Text, narrowing
+from gateway.api.messages import parse_json
+from gateway.api.protocol import Operation, Protocol
+from gateway.api.vendors import reply
+from gateway.endpoints import ANSWER, SEARCH, Json
+from gateway.model.answer import Answer, Evidence, Question
+from gateway.model.query import MAX_TEXT, Query
+from gateway.observe.record import totals_of
+from gateway.pipeline.context import RequestContext
+from gateway.providers.tbs import parse_tbs
+from gateway.runtime import Gateway
+
+
+class AnswerForm(Form):
+    q: Text
+    context: str = Field(default="", max_length=MAX_TEXT)
+    stream: bool = False
+    gl: Text | None = None
+    hl: Text | None = None
+    tbs: Text | None = None
+    includeDomains: Domains = Field(
+        default=(), validation_alias=AliasChoices("includeDomains", "include_domains")
+    )
+    excludeDomains: Domains = Field(
+        default=(), validation_alias=AliasChoices("excludeDomains", "exclude_domains")
+    )
+
+
+async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
+    if (
+        isinstance(given := parse_json(context.body), dict)
+        and "query" in given
+        and "q" not in given
+    ):
+        raise wrong_base_url("/exa")
+    form = AnswerForm.of(given)
+    narrowed = await narrowing(
+        ("includeDomains", form.includeDomains), ("excludeDomains", form.excludeDomains)
+    )
+    dates, _ = parse_tbs(form.tbs or "")
+    query = Query(
+        SEARCH, form.q, country=form.gl, language=form.hl, dates=dates, narrowing=narrowed
+    )
+    evidence = await gateway.answerer.gather(context, Question(query, form.context))
+    if not form.stream:
+        written = await gateway.answerer.write(context, evidence)
+        return reply(render(written, evidence, context), form.options)
+
+    async def stream(emit: Emit) -> None:
+        sources = [{"n": n, "title": title, "link": link} for n, title, link, _ in evidence.sources]
+        await emit("sources", {"sources": sources, "queries": evidence.queries})
+        written = await gateway.answerer.write(
+            context, evidence, lambda text: emit("delta", {"text": text})
+        )
+        await emit("done", render(written, evidence, context))
+
+    return Events(stream)
+
+
+def render(written: Answer, evidence: Evidence, context: RequestContext) -> Json:
+    sources = [
+        {"n": n, "title": title, "link": link, "quote": quote}
+        for n, title, link, quote in written.sources
+    ]
+    content: Json = {"answer": written.text, "mode": written.mode, "cited": bool(sources)}
+    content |= {"queries": evidence.queries, "credits": totals_of(context.steps).credits}
+    return content | {"sources": sources} | ({"failed": evidence.failed} if evidence.failed else {})
+
+
+PROTOCOL = Protocol([Operation("/answer", ANSWER.name, answer, form=AnswerForm)])

@@ -1,0 +1,42 @@
+import sys
+from argparse import Namespace
+
+import orjson
+
+from gateway.api.protocols.answer import render
+from gateway.cli import options, printable, serving
+from gateway.cli.request import own_request
+from gateway.endpoints import SEARCH
+from gateway.model.answer import Question
+from gateway.model.query import Query
+
+
+def run(arguments: Namespace) -> int:
+    gateway = serving.build(options.loader(arguments))
+    policy = options.policy(arguments, gateway.config.snapshot.policies)
+    question = Question(Query(SEARCH, arguments.question))
+
+    async def show(text: str) -> None:
+        if not arguments.json:
+            print("\n".join(map(printable, text.split("\n"))), end="", flush=True)
+
+    async def once() -> None:
+        async with gateway.running(audit=False):
+            with own_request(gateway, policy) as context:
+                evidence = await gateway.answerer.gather(context, question, _note)
+                for problem in evidence.failed:
+                    _note(f"Note: {problem}")
+                answer = await gateway.answerer.write(context, evidence, show)
+        if arguments.json:
+            reply = render(answer, evidence, context)
+            print(orjson.dumps(reply, option=orjson.OPT_INDENT_2).decode())
+        else:
+            lines = [printable(f"[{n}] {title}  {link}") for n, title, link, _ in answer.sources]
+            print("", "", *lines or ["This answer cites no source."], sep="\n")
+
+    serving.run(once())
+    return 0
+
+
+def _note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
