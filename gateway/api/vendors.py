@@ -30,12 +30,12 @@ def ignored_in(result: Result, names: Mapping[Feature, str]) -> list[str]:
 
 
 def score(rank: int) -> float:
-    return round(1 / (1 + rank / 10), 4)
+    return 10 / (10 + rank)
 
 
 def iso_date(text: str) -> str | None:
     """Clients parse these fields, and would fail on "2 days ago"."""
-    return text if _ISO_DAY.match(text) else None
+    return text if text and _ISO_DAY.match(text) else None
 
 
 def status_of(error: GatewayError) -> int:

@@ -8,6 +8,9 @@ from gateway.model.query import NATIVE, Feature, Query
 from gateway.policy.decisions import Decisions
 
 
+_ROW_TEXTS = ("link", "title", "snippet", "date", "source", "imageUrl", "content")
+
+
 class Origin(NamedTuple):
     """Where a result came from."""
 
@@ -78,17 +81,8 @@ class Page(NamedTuple):
 def _row(row: Json, fused: bool) -> Row:
     # One vendor's scores would undo a fusion's order.
     native = own if type(own := row.get(NATIVE)) is dict and not fused else {}
-    return Row(
-        row["link"],
-        _text(row, "title"),
-        _text(row, "snippet"),
-        _text(row, "date"),
-        _text(row, "source"),
-        _text(row, "imageUrl"),
-        _text(row, "content"),
-        row,
-        native,
-    )
+    texts = [text if type(text := row.get(name)) is str else "" for name in _ROW_TEXTS]
+    return Row._make([*texts, row, native])
 
 
 def _text(item: Json, name: str) -> str:
