@@ -31,7 +31,8 @@ ROUTES = {
     "images": ("images", 10_000, 0),
 }
 """By endpoint: the kind, size and delay of its upstream's replies."""
-QUERY = {"q": "@", "url": "https://wide-1.example/@"}
+PAGE = {"url": "https://wide-1.example/@"}
+QUERY = {"q": "@", **PAGE}
 INPUTS = {
     "300 bodies of 1 MiB behind a slow upstream": (
         300,
@@ -39,8 +40,9 @@ INPUTS = {
     ),
     "2,048 searches behind a slow upstream": (2048, lambda: _post("/places", QUERY)),
     "2,048 unfinished bodies": (2048, lambda: _post("/search", " " * 200_000, length=2**20)),
-    "60 unread replies of 7 MB": (60, lambda: _post("/scrape", QUERY)),
-    "1,000 unread replies of 7 MB": (1000, lambda: _post("/scrape", QUERY)),
+    "60 unread replies of 7 MB": (60, lambda: _post("/scrape", PAGE)),
+    "1,000 unread replies of 7 MB": (1000, lambda: _post("/scrape", PAGE)),
+    "1,000 choices of passages in 7 MB": (1000, lambda: _post("/scrape", QUERY)),
     "A batch of 100, in 10 shards of 0.5 MB": (
         1,
         lambda: _post("/scholar", [{"q": f"@{n}"} for n in range(100)], "2"),

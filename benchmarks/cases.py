@@ -6,9 +6,11 @@ import signal
 import statistics
 import subprocess
 import time
+import timeit
 
 from benchmarks import abuse, reading
 from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
+from gateway.policy.sensitive import secrets_in
 
 SERVERS = ("hypercorn", "granian", "uvicorn")
 CASES = {}
@@ -225,6 +227,24 @@ def protocols(rig):
         "Perplexity": gateway.but(path="/perplexity/search", **asked),
     }
     yield from against(rig.compare_closely(targets), "Serper")
+
+
+@case("The query guard and ranking")
+def guard(rig):
+    ranks = f"prefer_domains = {json.dumps([f'site{n}.example' for n in range(1, 6)])}"
+    policies = {
+        "Guard off, no ranking": f'{POLICY}\n[guard]\nsecrets = "off"',
+        "The default guard, five preferred domains": f"{POLICY}\n{ranks}",
+    }
+    body = '{"q": "how to tune connection pooling @"}'
+    targets = {
+        name: rig.serpgate(rig.site(policy=own), body=body) for name, own in policies.items()
+    }
+    yield from against(rig.compare_closely(targets), "Guard off, no ranking")
+    for size in (64, 8192):
+        text = ("connection pooling " * 500)[:size]
+        seconds = min(timeit.repeat(lambda text=text: list(secrets_in(text)), number=100)) / 100
+        yield f"Scanning {size:,} characters", f"{seconds / size * 1e9:.0f} ns each", ""
 
 
 @case("Large requests and replies, one at a time")

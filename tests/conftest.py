@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import settings
 
-from gateway.cli import serving
+from gateway.cli import main, serving
 from gateway.config import files
 from gateway.config.loader import Loader
 from gateway.server import listener
@@ -141,3 +141,14 @@ async def sockets(stack):
     sockets = Sockets()
     yield sockets
     sockets.hang_up()
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    async def run(*arguments):
+        status = await asyncio.to_thread(main, list(map(str, arguments)))
+        return status, "".join(capsys.readouterr())
+
+    return run

@@ -89,7 +89,7 @@ class Admission:
         fresh = "no-cache" in header(request, b"cache-control").lower()
         caller = Caller(request.scope[REQUEST_ID], client.name, via, memory, own_key, fresh)
         allowance = Allowance(gateway.limits, client.quota)
-        return RequestContext(self._operation.name, snapshot, client, caller, allowance)
+        return RequestContext(self._operation.name, snapshot, client, caller, allowance, key)
 
     async def _key_in_body(self, request: Request, field: str) -> tuple[bytes, str]:
         """Until they are known, all such callers count as one client."""

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gateway.errors import GatewayError, caller_gone
 from gateway.observe.record import Record, cache_of, new_id, query_of, totals_of, upstream_of
 from gateway.pipeline.context import RequestContext
+from gateway.pipeline.screen import Screen
 from gateway.runtime import Gateway
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,11 @@ class Audit:
             return Record(request_id, *times, self._name, version, status, code)
         snapshot, client, steps = context.snapshot, context.client, context.steps
         query = query_of(steps) if snapshot.server.log_queries else None
+        if query and context.guarded:
+            # What is only reported has left, but stays out of the log.
+            query = "\n".join(
+                map(Screen(context).masked, (text for step in steps for text in step.asked))
+            )
         who = client.name, client.policy.name
         return Record(
             request_id,
@@ -91,6 +97,7 @@ class Audit:
             *who,
             totals_of(steps),
             query,
+            tuple(context.guarded),
         )
 
 

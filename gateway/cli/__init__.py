@@ -60,7 +60,11 @@ def _parser() -> argparse.ArgumentParser:
     command("demo", "try it on made-up results, with no key or network", "listen")
     init = command("init", "write a starter config/ and policies/")
     init.add_argument("folder", nargs="?", default=".", metavar="DIR")
-    command("check", "load every file and list every fault", "config", "listen")
+    check = command("check", "load every file and list every fault", "config", "listen")
+    check.add_argument("--no-secrets", action="store_true", help="read no key, as in CI")
+    lists = command("lists", "show the lists that come from URLs", "config")
+    lists.add_argument("--update", action="store_true", help="fetch them now")
+    lists.add_argument("--accept", action="store_true", help="fetch them, and take a large change")
     command("serve", "run the gateway", "config", "listen")
 
     search = command("search", "run one search; show what went and why", "config", "policy")

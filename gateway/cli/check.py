@@ -1,18 +1,23 @@
 import asyncio
 from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import suppress
 
 from gateway.cli import options, printable
 from gateway.config.files import Files, shown
-from gateway.errors import ConfigError, Fault
+from gateway.endpoints import SEARCH
+from gateway.errors import ConfigError, Fault, GatewayError
+from gateway.model.query import Query
 from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
+from gateway.policy.policy import Policy
 from gateway.state.redis_link import RedisLink
-from gateway.upstream.model import origin_of
+from gateway.upstream.model import Upstream, origin_of
 
 
 def run(arguments: Namespace) -> int:
     loader = options.loader(arguments)
-    snapshot = loader.load(Files())
+    snapshot = loader.load(files := Files(with_secrets=not arguments.no_secrets))
     for upstream in snapshot.upstreams.values():
         print(
             f"upstream {upstream.name}: {upstream.provider.name} at {origin_of(upstream.base_url)}"
@@ -21,16 +26,24 @@ def run(arguments: Namespace) -> int:
         print(f"list {name}: {_summary(parsed)}")
         for warning in list_warnings(parsed):
             print(f"  {warning}")
+    for fault in files.held:
+        print(f"warning: {printable(fault)}")
     for name, policy in snapshot.policies.by_name.items():
         own = policy.layers[-1]
         allow, deny = (sum(map(len, rule_sets)) for rule_sets in (own.allow, own.deny))
         parent = f", extends {policy.layers[-2].name}" if policy.layers[1:] else ""
         print(f"policy {name}: {allow:,} allow and {deny:,} deny rules{parent}")
+        steering = _steering(policy, snapshot.upstreams.values())
+        if steering is not None:
+            print(f"  its allow set can be sent whole to: {', '.join(steering) or 'no upstream'}")
         for warning in warnings(policy):
-            print(f"  warning: {warning}")
+            # That warning is about operators, and a provider's own lists may be roomier.
+            routed = snapshot.routes_of[name][SEARCH].upstreams
+            if "too wide" not in warning or any(u.name not in (steering or ()) for u in routed):
+                print(f"  warning: {warning}")
     if snapshot.anonymous is None:
         print(f"clients: {len(snapshot.clients):,}")
-    if url := snapshot.server.redis_url:
+    if (url := snapshot.server.redis_url) and not arguments.no_secrets:
         link = asyncio.run(_tried(url))
         if link.fault:
             raise ConfigError(
@@ -39,6 +52,19 @@ def run(arguments: Namespace) -> int:
         print("redis: ok" if link.up else "redis: warning: it cannot be reached from here")
     print(f"{shown(loader.path)} is ok (version {snapshot.version})")
     return 0
+
+
+def _steering(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None:
+    """Those that are sent every host of its allow set. None if it has no allow set."""
+    applied, names = policy.enforced[SEARCH], []
+    for upstream in upstreams if applied.steering.allow else ():
+        with suppress(GatewayError):
+            calls = upstream.provider.plan_search(
+                [Query(SEARCH, "x" * 40)], [applied.steering], upstream.model
+            )
+            sent = "".join(f"{call.body!r}{call.query}" for call in calls)
+            names += [upstream.name] * all(host in sent for host in applied.steering.allow)
+    return names if applied.needs_source else None
 
 
 async def _tried(url: str) -> RedisLink:
@@ -52,7 +78,7 @@ async def _tried(url: str) -> RedisLink:
 
 def _summary(parsed: RuleList) -> str:
     rules = parsed.rules
-    text = f"{len(rules) + len(parsed.boosted or ()):,} rules read"
+    text = f"{len(parsed) - len(rules.exceptions or ()):,} rules read"
     if parsed.column:
         text += f" from column {printable(parsed.column)}"
     if paths := sum(bool(p.path) for patterns in rules.patterns.values() for p in patterns):

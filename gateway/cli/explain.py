@@ -1,5 +1,6 @@
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
 import orjson
 
@@ -8,6 +9,7 @@ from gateway.cli import UsageError, options, printable
 from gateway.endpoints import ENDPOINTS, Json
 from gateway.errors import ConfigError
 from gateway.policy.explain import explain
+from gateway.policy.guard import Action, findings_in, redacted
 
 
 def run(arguments: Namespace) -> int:
@@ -25,13 +27,18 @@ def run(arguments: Namespace) -> int:
     if arguments.query is not None:
         steering = policy.for_endpoint(endpoint).steering
         query = parse_query(endpoint, {"q": arguments.query.strip()})
+        text = redacted(
+            query.text,
+            [f for f in findings_in(query.text, policy.guard) if f.action > Action.REPORT],
+        )
+        query = replace(query, text=text, safe=policy.safe_search)
         report["sent"] = [
             {
                 "upstream": upstream.name,
                 "path": exchange.path,
                 "parameters": orjson.loads(exchange.body) if exchange.body else exchange.query,
             }
-            for upstream in routes[endpoint].upstreams
+            for upstream in routes[policy.name][endpoint].upstreams
             for exchange in upstream.provider.plan_search([query], [steering], upstream.model)
         ]
 

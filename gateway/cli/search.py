@@ -41,10 +41,14 @@ async def search(
 
 
 def show(result: Result, context: RequestContext) -> None:
-    totals, candidates = totals_of(context.steps), result.decisions.candidates()
+    totals, candidates = totals_of(context.steps), list(result.decisions.candidates())
     removed = [each for each in candidates if each.fate in (Fate.REFUSED, Fate.UNRESOLVED)]
     for row in result.blocks.get(result.query.endpoint.rows or "", ()):
         print(f"  kept     {describe(row)}")
+    for link, title, verdict, _ in candidates:
+        if verdict.rank:
+            row = {"link": link, "title": title}
+            print(f"  moved    {describe(row)}\n           {printable(verdict.reason)}")
     for link, title, verdict, _ in removed:
         row = {"link": link, "title": title}
         print(f"  removed  {describe(row)}\n           {printable(verdict.reason)}")

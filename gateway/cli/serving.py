@@ -71,7 +71,8 @@ async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
     finally:
         gateway.draining = True
         snapshot = gateway.config.snapshot
-        longest = max(route.longest_seconds for route in snapshot.routes.values())
+        routes = (route for own in snapshot.routes_of.values() for route in own.values())
+        longest = max((route.longest_seconds for route in routes), default=0)
         seconds = (
             max(longest, snapshot.answer.deadline_seconds if snapshot.model else 0)
             + _DRAIN_MARGIN_SECONDS

@@ -65,6 +65,7 @@ class Files:
         still: Stamps | None = None,
         last_good: Mapping[Path, bytes] = {},
         forced: bool = False,
+        with_secrets: bool = True,
     ) -> None:
         """In a reload, `still` holds the files that are known to have stopped changing."""
         self.stamps: Stamps = {}
@@ -76,6 +77,7 @@ class Files:
         self.unsettled = False
         """Something may become usable without changing again."""
         self.forced = forced
+        self.with_secrets = with_secrets
         self.texts: dict[Path, bytes] = {}
         self._still = still
         self._last_good = last_good
@@ -99,8 +101,8 @@ class Files:
         """Make something count toward the version."""
         self._digest.update(hashlib.sha256(content).digest())
 
-    def text(self, path: Path, limit: int = MAX_TOML_BYTES) -> str:
-        """Raises Unreadable."""
+    def text(self, path: Path, limit: int = MAX_TOML_BYTES, *, secret: bool = False) -> str:
+        """Raises Unreadable. A secret is not in git, so it is no part of the version."""
         try:
             if path not in self.texts:
                 self.texts[path] = self.content(path, limit)
@@ -110,7 +112,8 @@ class Files:
             self.texts[path] = self._last_good[path]
             self.kept.add(path)
             self.held.append(Fault(shown(path), "", f"{error}; its last good content is in force"))
-        self.include(self.texts[path])
+        if not secret:
+            self.include(self.texts[path])
         try:
             return self.texts[path].decode("utf-8-sig")
         except UnicodeDecodeError:

@@ -47,6 +47,8 @@ def read_key(
         return None
     setting, value = given[0]
     place = f"{table}.{setting}"
+    if setting.endswith(("_env", "_file")) and not config.files.with_secrets:
+        return Key(f"unread:{value}", place)
     try:
         return _read(config, place, value)
     except Unreadable as error:
@@ -73,7 +75,7 @@ def _read(config: Config, place: str, value: str) -> Key:
         path = config.beside(value)
         source, subject = f"file:{os.path.normpath(path.absolute())}", "the file that it names"
         try:
-            text = config.files.text(path, MAX_KEY_BYTES)
+            text = config.files.text(path, MAX_KEY_BYTES, secret=True)
         except Unreadable as error:
             raise Unreadable(f"{subject} {error}") from None
 

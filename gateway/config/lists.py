@@ -8,7 +8,7 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,12 +41,14 @@ class _Copy:
 
 
 class ListStore:
-    def __init__(self) -> None:
+    def __init__(self, drafts: Mapping[Path, Path] = {}) -> None:
+        """`drafts` are read in place of the files that they may replace."""
+        self._drafts = drafts
         self._good: dict[Path, _Copy] = {}
         self._latest: dict[Path, _Copy] = {}
         self._used: dict[Path, _Copy] = {}
         self._held_back: dict[Path, str] = {}
-        self._serving = False
+        self._serving = bool(drafts)
 
     def begin(self, held_back: dict[Path, str]) -> None:
         """Start a load, in which these lists keep their last good copies, each for its reason."""
@@ -68,15 +70,25 @@ class ListStore:
 
     def get(self, files: Files, path: Path, name: str, side: Side) -> tuple[RuleList, RuleSet]:
         """Raises Unreadable if there is no good copy. `name` is what its rules call the file."""
-        key = Path(os.path.normpath(path))
+        key = Path(os.path.normpath(path := self._drafts.get(path, path)))
         try:
             if key not in self._used:
                 self._used[key] = self._current(files, path, key, name, side)
             copy = self._used[key]
-            files.include(copy.digest)
+            # A download is not in git, so it is no part of the version.
+            if "://" not in name:
+                files.include(copy.digest)
             return copy.parsed, side(copy.parsed)
         except ListError as error:
             raise Unreadable(str(error)) from None
+
+    @classmethod
+    def parse(cls, files: Files, path: Path, name: str) -> RuleList:
+        """One list by itself, while searches go on. Raises Unreadable."""
+        parsed, _ = cls({path: path}).get(files, path, name, lambda parsed: parsed.rules)
+        if not parsed:
+            raise Unreadable("holds no rule")
+        return parsed
 
     def _current(self, files: Files, path: Path, key: Path, name: str, side: Side) -> _Copy:
         good = self._good.get(key)

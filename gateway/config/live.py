@@ -15,6 +15,8 @@ from gateway.errors import ConfigError, Fault
 
 log = logging.getLogger(__name__)
 
+REFRESH_CHECK_SECONDS = 60
+
 
 class LiveConfig:
     def __init__(self, loader: Loader) -> None:
@@ -29,6 +31,7 @@ class LiveConfig:
         self.faults: tuple[Fault, ...] = ()
         """Why the files on disk are not all in force."""
         self.reloads: Counter[str] = Counter()
+        self._report(tuple(files.held), "held back")
 
     def reload(self) -> None:
         """On the operator's word, which also vouches for a list that has shrunk."""
@@ -40,6 +43,18 @@ class LiveConfig:
             group.create_task(self._watcher.listen())
             group.create_task(self._reload_on_change(on_swap))
             group.create_task(self._revoke_on_change())
+            group.create_task(self._refresh_lists())
+
+    async def _refresh_lists(self) -> None:
+        """A new copy is a changed file, which is reloaded like any other."""
+        while True:
+            for subscription in self._good.policies.subscriptions.values():
+                try:
+                    if await asyncio.to_thread(subscription.is_due):
+                        await asyncio.to_thread(self._loader.refresh, subscription)
+                except (OSError, ConfigError) as error:
+                    log.error("%s cannot be refreshed: %s", subscription.name, error)
+            await asyncio.sleep(REFRESH_CHECK_SECONDS)
 
     async def _reload_on_change(self, on_swap: Callable[[Snapshot], None]) -> None:
         files = Files()

@@ -14,7 +14,8 @@ from gateway.config.lists import ListStore
 from gateway.config.policies import Policies, load_policies
 from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, any_public
 from gateway.config.snapshot import Snapshot
-from gateway.config.upstreams import load_routes, load_upstreams, require_extra
+from gateway.config.subscriptions import Subscription
+from gateway.config.upstreams import load_upstreams, require_extra, routes_by_policy
 from gateway.endpoints import Endpoint
 from gateway.errors import ConfigError, Fault
 from gateway.state.redis_client import check_url
@@ -69,8 +70,10 @@ class Loader:
         if previous:
             _check_pairing(config, previous, upstreams)
             _check_model_pairing(config, previous.model, model)
-        routes = load_routes(config, upstreams)
         policies = load_policies(config, self._lists)
+        keys = [each.key for each in upstreams.values()] + [
+            model.key.value if model and model.key else None
+        ]
         snapshot = Snapshot(
             server=running,
             restart_needed=tuple(
@@ -82,7 +85,8 @@ class Loader:
             answer=config.value.answer,
             model=model,
             upstreams=upstreams,
-            routes=routes,
+            routes_of=routes_by_policy(config, upstreams, policies.by_name.values()),
+            own_keys=tuple(filter(None, keys)),
             policies=policies,
             clients=load_clients(config, policies),
             anonymous=load_anonymous(config, policies, running, previous),
@@ -97,7 +101,7 @@ class Loader:
         self._lists.commit()
         return snapshot
 
-    def load_rules(self) -> tuple[Policies, dict[Endpoint, Route], list[Fault]]:
+    def load_rules(self) -> tuple[Policies, dict[str, dict[Endpoint, Route]], list[Fault]]:
         """Policies and routes without their keys, for questions that send nothing.
 
         A policy that cannot be loaded is left out, and one that fails its tests is not.
@@ -105,10 +109,28 @@ class Loader:
         files = Files()
         config = self._open(files)
         policies = load_policies(config, self._lists)
-        routes = load_routes(config, load_upstreams(config, with_keys=False))
+        routes = routes_by_policy(
+            config, load_upstreams(config, with_keys=False), policies.by_name.values()
+        )
         if config.faulty:
             raise ConfigError(files.faults)
         return policies, routes, files.faults
+
+    def refresh(self, subscription: Subscription, *, accept: bool = False) -> None:
+        """Fetch a list, and put it in place unless it would break a policy. Raises OSError."""
+
+        def faults(drafts: dict[Path, Path]) -> list[Fault]:
+            load_policies(self._open(files := Files()), ListStore(drafts))
+            return files.faults
+
+        def try_out(draft: Path) -> None:
+            # A policy that is broken already says nothing about the list.
+            if found := faults({subscription.path: draft}):
+                known = faults({draft: draft})
+                if new := [str(fault) for fault in found if fault not in known]:
+                    raise Unreadable(f"would break a policy ({'; '.join(new)})")
+
+        subscription.update(try_out, accept=accept)
 
     def _open(self, files: Files) -> Config:
         config = Document(files, self.path, GatewayFile)
@@ -178,8 +200,9 @@ def _tls(config: Config, running: ServerTable) -> ssl.SSLContext | None:
             config.fault(f"server.{key}", "is needed for tls_listen; `serpgate cert` writes one")
             continue
         try:
-            config.files.text(config.beside(name))
-            paths.append(config.beside(name))
+            if config.files.with_secrets:
+                config.files.text(config.beside(name), secret=True)
+                paths.append(config.beside(name))
         except Unreadable as error:
             config.fault(f"server.{key}", f"the file that it names {error}")
     if len(paths) < 2:

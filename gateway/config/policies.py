@@ -3,22 +3,32 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from gateway.config.document import Document
-from gateway.config.files import Unreadable, policy_files, shown
+from gateway.config.files import Files, Unreadable, policy_files, shown
+from gateway.config.guard import load_guard
 from gateway.config.keys import Config
-from gateway.config.lists import ListStore
+from gateway.config.lists import ListStore, Side
 from gateway.config.schema import MAX_INLINE_DOMAINS, PolicyFile
+from gateway.config.subscriptions import Subscription
+from gateway.errors import Fault
 from gateway.policy.hosts import host_of
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Layer, Policy
-from gateway.policy.rules import RuleSet
+from gateway.policy.rules import Pattern, RuleSet
 
 MAX_CHAIN = 16
 
 _File = Document[PolicyFile]
+_SIDES: dict[str, Side] = {
+    "include": RuleList.to_allow,
+    "exclude": RuleList.to_deny,
+    "prefer": RuleList.to_allow,
+    "demote": RuleList.to_demote,
+}
 
 
 @dataclass
@@ -28,11 +38,49 @@ class Policies:
     names: Collection[str] = ()
     """Every policy file, the faulty ones too."""
     lists: dict[str, RuleList] = field(default_factory=dict)
+    subscriptions: dict[str, Subscription] = field(default_factory=dict)
 
     def lookup(self, config: Config, key: str, name: str) -> Policy | None:
         if name not in self.names and not config.has_fault("policy_dir"):
             config.fault(key, _no_such_policy(name, self.names))
         return self.by_name.get(name)
+
+
+@dataclass
+class _Lists:
+    store: ListStore
+    policies: Policies
+    folder: Path
+    """Of downloads."""
+
+    def get(self, file: _File, entry: str, side: Side) -> RuleSet:
+        """Raises Unreadable."""
+        path, name = file.beside(entry), os.path.normpath(entry)
+        if re.match(r"https?://", entry, re.IGNORECASE):
+            subscription = self._subscribe(file, entry, side)
+            path, name = subscription.path, subscription.name
+        parsed, rules = self.store.get(file.files, path, name, side)
+        self.policies.lists[parsed.rules.file] = parsed
+        return rules
+
+    def _subscribe(self, file: _File, url: str, side: Side) -> Subscription:
+        known, hours = self.policies.subscriptions.get(url), file.value.list_refresh_hours
+        subscription = Subscription(url, self.folder, min(hours, known.hours if known else hours))
+        self.policies.subscriptions[url] = subscription
+        if not subscription.path.exists():
+            try:
+                status = subscription.update(
+                    lambda draft: ListStore().get(Files(), draft, url, side)
+                )
+            except OSError as error:
+                raise Unreadable(f"cannot be kept in server.state_dir: {error.strerror}") from None
+            if status.problem:
+                raise Unreadable(f"{status.problem}, and there is no earlier copy")
+        file.files.watch(subscription.status_path)
+        if (problem := subscription.status().problem) and not known:
+            held = Fault(subscription.name, "", f"{problem}; its last good copy is in force")
+            file.files.held.append(held)
+        return subscription
 
 
 def load_policies(config: Config, store: ListStore) -> Policies:
@@ -52,11 +100,14 @@ def load_policies(config: Config, store: ListStore) -> Policies:
         if files.setdefault(name, file) is not file:
             file.fault("", "has the same name as another policy; remove one")
     policies = Policies(config.value.default_policy, names=tuple(files))
-    layers = {name: _layer(name, file, store, policies) for name, file in files.items()}
+    lists = _Lists(store, policies, config.beside(config.value.server.state_dir) / "lists")
+    layers = {name: _layer(name, file, lists) for name, file in files.items()}
     chains = {name: _chain(name, files) for name in files}
     for name, chain in chains.items():
         if chain and not any(files[link].faulty for link in chain):
-            policies.by_name[name] = Policy([layers[link] for link in chain])
+            guard = load_guard([files[link] for link in chain])
+            policies.by_name[name] = Policy([layers[link] for link in chain], guard)
+            _check_route(config, files[name], policies.by_name[name])
     for name, policy in policies.by_name.items():
         _run_tests(files[name], policy)
     return policies
@@ -71,9 +122,14 @@ def _no_such_policy(name: str, names: Collection[str]) -> str:
     return f"there is no {missing} in policy_dir; {found}"
 
 
-def _layer(name: str, file: _File, store: ListStore, policies: Policies) -> Layer:
+def _layer(name: str, file: _File, lists: _Lists) -> Layer:
     table = file.value
-    allow, deny = (_rule_sets(file, side, store, policies) for side in ("include", "exclude"))
+    allow, deny, prefer, demote = (_rule_sets(file, side, lists) for side in _SIDES)
+    if table.except_domains and not (table.exclude_lists or table.exclude_tlds or file.faulty):
+        file.fault(
+            "except_domains",
+            "lifts only this file's own exclude_lists and exclude_tlds; move it there",
+        )
     ruled = bool(allow or deny or table.extends)
     if table.allow_all and ruled:
         file.fault("allow_all", "contradicts this policy's rules or extends; remove one or other")
@@ -83,6 +139,11 @@ def _layer(name: str, file: _File, store: ListStore, policies: Policies) -> Laye
         name=name,
         allow=allow,
         deny=deny,
+        prefer=prefer,
+        demote=demote,
+        include_paths=tuple(table.include_paths),
+        route=tuple(table.route or ()),
+        safe_search=table.safe_search,
         include_domains=tuple(dict.fromkeys(table.include_domains)),
         exclude_domains=tuple(dict.fromkeys(table.exclude_domains)),
         enforced=table.mode == "enforce",
@@ -95,24 +156,23 @@ def _layer(name: str, file: _File, store: ListStore, policies: Policies) -> Laye
     )
 
 
-def _rule_sets(file: _File, side: str, store: ListStore, policies: Policies) -> tuple[RuleSet, ...]:
-    domains = getattr(file.value, f"{side}_domains")
-    if len(distinct := list(dict.fromkeys(domains))) > MAX_INLINE_DOMAINS:
+def _rule_sets(file: _File, side: str, lists: _Lists) -> tuple[RuleSet, ...]:
+    domains, steers = getattr(file.value, f"{side}_domains"), side in ("include", "exclude")
+    if steers and len(distinct := list(dict.fromkeys(domains))) > MAX_INLINE_DOMAINS:
         file.fault(
             f"{side}_domains[{domains.index(distinct[MAX_INLINE_DOMAINS])}]",
             f"at most {MAX_INLINE_DOMAINS} domains fit here; move them to a file in {side}_lists",
         )
-    rule_sets = [_inline(file, f"{side}_domains"), _inline(file, f"{side}_tlds")]
+    broad = [_inline(file, f"{side}_tlds")]
     for index, entry in enumerate(getattr(file.value, f"{side}_lists")):
         try:
-            use = RuleList.to_allow if side == "include" else RuleList.to_deny
-            parsed, rules = store.get(file.files, file.beside(entry), os.path.normpath(entry), use)
+            broad.append(lists.get(file, entry, _SIDES[side]))
         except Unreadable as error:
             file.fault(f"{side}_lists[{index}]", f"the file that it names {error}")
-        else:
-            policies.lists[parsed.rules.file] = parsed
-            rule_sets.append(rules)
-    return tuple(filter(None, rule_sets))
+    if side == "exclude" and (lifted := _inline(file, "except_domains")):
+        broad = [replace(rules, lifted=lifted) for rules in broad]
+    written = (_inline(file, f"{side}_{kind}") for kind in ("domains", "paths"))
+    return tuple(filter(None, (*written, *broad)))
 
 
 def _inline(file: _File, key: str) -> RuleSet:
@@ -120,10 +180,12 @@ def _inline(file: _File, key: str) -> RuleSet:
     # tomllib keeps no positions, so each entry is looked for from its key onward.
     code = re.sub(r"#.*", "", file.text)
     position = max(code.find(key), 0)
-    for domain, written in zip(getattr(file.value, key), file.raw.get(key, ()), strict=True):
+    for entry, written in zip(getattr(file.value, key, ()), file.raw.get(key, ()), strict=True):
         position = max(code.find(written, position), position)
+        domain, slash, path = entry.partition("/")
         if domain not in rules.domains:
-            rules.domains.add(domain, code.count("\n", 0, position) + 1)
+            line = code.count("\n", 0, position) + 1
+            rules.add(Pattern(domain, line, path=unquote(slash + path).casefold()))
     return rules
 
 
@@ -143,6 +205,15 @@ def _chain(name: str, files: dict[str, _File]) -> list[str]:
             continue
         return []
     return chain
+
+
+def _check_route(config: Config, file: _File, policy: Policy) -> None:
+    inherited = [layer.route for layer in policy.layers[:-1] if layer.enforced and layer.route]
+    allowed = inherited[-1] if inherited else list(config.value.upstreams)
+    for index, name in enumerate(route := policy.layers[-1].route):
+        if name not in allowed or name in route[:index]:
+            whose = "its parent's route" if inherited else "the upstreams"
+            file.fault(f"route[{index}]", f"must be one of {whose}, once: {', '.join(allowed)}")
 
 
 def _run_tests(file: _File, policy: Policy) -> None:

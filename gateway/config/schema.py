@@ -64,6 +64,12 @@ def _tld(entry: str) -> str:
     return normalize_suffix(entry.removeprefix("."))
 
 
+def _page_prefix(entry: str) -> str:
+    if not (match := re.fullmatch(r"([^/:]+)(/[^\s()*?#\"]*[^\s()*?#\"/])/?", entry)):
+        raise ValueError('must be a domain and a path, like "acme.example/docs"')
+    return normalize_domain(match[1]) + match[2]
+
+
 def _network(entry: object) -> IPv4Network | IPv6Network:
     with suppress(ValueError):
         return ip_network(str(entry))
@@ -239,6 +245,12 @@ class TestsTable(Table):
     deny: list[str] = []
 
 
+class GuardTable(Table):
+    secrets: Literal["off", "report", "redact", "block"] | None = None
+    personal: Literal["off", "report", "redact", "block"] | None = None
+    patterns: Annotated[dict[Name, str], Field(max_length=100)] = {}
+
+
 class PolicyFile(Table):
     allow_all: bool = False
     include_domains: list[Domain] = []
@@ -247,6 +259,17 @@ class PolicyFile(Table):
     exclude_tlds: list[Tld] = []
     include_lists: list[FileName] = []
     exclude_lists: list[FileName] = []
+    include_paths: list[Annotated[str, AfterValidator(_page_prefix)]] = []
+    exclude_paths: list[Annotated[str, AfterValidator(_page_prefix)]] = []
+    except_domains: list[Domain] = []
+    prefer_domains: list[Domain] = []
+    demote_domains: list[Domain] = []
+    prefer_lists: list[FileName] = []
+    demote_lists: list[FileName] = []
+    list_refresh_hours: Annotated[float, Field(ge=0.05, le=24 * 365)] = 24
+    route: Annotated[list[str], Field(min_length=1)] | None = None
+    safe_search: bool = False
+    guard: GuardTable = GuardTable()
     extends: str | None = None
     mode: Literal["enforce", "report"] = "enforce"
     endpoints: list[Annotated[str, _one_of(*GOVERNED)]] = list(GOVERNED)

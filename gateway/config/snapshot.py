@@ -34,7 +34,10 @@ class Snapshot:
     answer: AnswerTable
     model: Model | None
     upstreams: Mapping[str, Upstream]
-    routes: Mapping[Endpoint, Route]
+    routes_of: Mapping[str, Mapping[Endpoint, Route]]
+    """By policy."""
+    own_keys: tuple[str, ...] = field(repr=False)
+    """The upstreams' and the model's."""
     policies: Policies
     clients: Mapping[bytes, Client] = field(repr=False)
     """By the SHA-256 of their keys."""

@@ -3,7 +3,9 @@
 import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 
 import ada_url
@@ -12,7 +14,8 @@ import httpx
 from gateway import providers
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import RouteTable, UpstreamTable
-from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint
+from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH, Endpoint
+from gateway.policy.policy import Policy
 from gateway.providers.base import Provider
 from gateway.upstream.model import Route, Upstream
 
@@ -127,15 +130,46 @@ def _key(config: Config, place: str, table: UpstreamTable, provider: Provider) -
     return read_key(config, place, sources, provider.key_env)
 
 
-def load_routes(config: Config, upstreams: dict[str, Upstream]) -> dict[Endpoint, Route]:
+def _usual_routes(config: Config, upstreams: dict[str, Upstream]) -> dict[Endpoint, Route]:
     tables = dict(config.value.routes)
     for name, table in tables.items():
         _check_route(config, name, table, upstreams)
     if "default" not in tables and len(upstreams) > 1:
         config.fault("routes.default", "is needed with several upstreams; list them in order")
-    default = tables.get("default", RouteTable(in_order=list(upstreams)))
+    return _routes(config, upstreams, tables.get("default", RouteTable(in_order=list(upstreams))))
 
-    routes = {}
+
+def routes_by_policy(
+    config: Config, upstreams: dict[str, Upstream], policies: Iterable[Policy]
+) -> dict[str, dict[Endpoint, Route]]:
+    usual, found = _usual_routes(config, upstreams), {}
+    safe = {name: each for name, each in upstreams.items() if each.provider.safe_search}
+    for policy in policies:
+        routes = (
+            _routes(config, upstreams, RouteTable(in_order=list(policy.route)))
+            if policy.route
+            else usual
+        )
+        if policy.safe_search:
+            routes = {
+                endpoint: replace(
+                    route, upstreams=tuple(u for u in route.upstreams if u.name in safe)
+                )
+                if endpoint.rows
+                else route
+                for endpoint, route in routes.items()
+            }
+            if not routes[SEARCH].upstreams:
+                problem = "sets safe_search, which no upstream on its route can force; add one"
+                config.fault("routes", f"the policy {policy.name} {problem}")
+        found[policy.name] = routes
+    return found
+
+
+def _routes(
+    config: Config, upstreams: dict[str, Upstream], default: RouteTable
+) -> dict[Endpoint, Route]:
+    tables, routes = config.value.routes, {}
     for endpoint in ENDPOINTS.values():
         table = tables.get(endpoint.name, default)
         named = (upstreams[name] for name in table.fuse or table.in_order if name in upstreams)

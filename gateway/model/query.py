@@ -70,6 +70,10 @@ class Query:
     page_text: PageText = PageText.PASSAGES
     max_characters: int | None = None
     """Of that text, for each row."""
+    safe: bool = False
+    """The policy forces safe search."""
+    redacted: int = 0
+    """How many values the guard took out."""
     vendor: str = "serper"
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Options that only that vendor understands."""

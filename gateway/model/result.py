@@ -7,7 +7,6 @@ from gateway.endpoints import Json
 from gateway.model.query import NATIVE, Feature, Query
 from gateway.policy.decisions import Decisions
 
-
 _ROW_TEXTS = ("link", "title", "snippet", "date", "source", "imageUrl", "content")
 
 

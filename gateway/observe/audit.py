@@ -39,6 +39,8 @@ def audit_entry(record: Record) -> dict[str, Any]:
         entry["by_breadcrumb"] = totals.by_breadcrumb
     if totals.would_refuse:
         entry["would_refuse"] = _refusals(totals.would_refuse)
+    if record.guarded:
+        entry["guard"] = [{"kind": kind, "action": action} for kind, action in record.guarded]
     if record.query is not None:
         entry["query"] = record.query
     return entry

@@ -51,6 +51,8 @@ class Record(NamedTuple):
     policy: str | None = None
     totals: Totals = Totals()
     query: str | None = None
+    guarded: Sequence[tuple[str, str]] = ()
+    """Each kind of text that the guard found, with what it did."""
 
 
 def new_id() -> str:

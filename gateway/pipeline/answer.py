@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -20,7 +19,7 @@ from gateway.bounds.turns import in_turns
 from gateway.config.answer import Model
 from gateway.endpoints import ANSWER, SEARCH
 from gateway.errors import GatewayError
-from gateway.model.answer import Answer, Evidence, Question
+from gateway.model.answer import Answer, Evidence, Question, Source
 from gateway.model.query import PageText
 from gateway.model.result import Result, Row
 from gateway.model.step import Step
@@ -28,8 +27,10 @@ from gateway.pipeline.beside import add_pages
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.fusion import fuse
 from gateway.pipeline.read import Reader
+from gateway.pipeline.screen import Screen
 from gateway.pipeline.search import Searcher
 from gateway.policy.decisions import Decisions
+from gateway.policy.guard import Action
 from gateway.state.cache import Cache
 
 if TYPE_CHECKING:
@@ -73,6 +74,9 @@ class Answerer:
     ) -> Evidence:
         """`note` is told of each stage."""
         self.begin(context)
+        screen = Screen(context)
+        (query,) = await screen.queries([question.query])
+        question = Question(query, screen.text(question.context))
         settings, queries = context.snapshot.answer, await self._plan(context, question)
         note(f"Searching for: {'; '.join(queries)}")
         results, failed = await self._search(context, question, queries)
@@ -98,12 +102,17 @@ class Answerer:
         queries: Sequence[str],
     ) -> Evidence:
         about = " ".join([question.query.text, *queries])
-        choose = partial(
-            chosen.sources_of, rows, about, context.snapshot.answer.max_prompt_characters
-        )
-        return Evidence(
-            question, queries, await in_turns(choose, sum(len(row.content) for row in rows))
-        )
+        budget, screen = context.snapshot.answer.max_prompt_characters, Screen(context)
+
+        def choose() -> list[Source]:
+            # An intranet's page can hold what must not reach the model.
+            return [
+                each._replace(text=screen.masked(each.text, Action.REDACT))
+                for each in chosen.sources_of(rows, about, budget)
+            ]
+
+        size = sum(len(row.content) for row in rows)
+        return Evidence(question, queries, await in_turns(choose, size))
 
     async def write(
         self,

@@ -1,7 +1,7 @@
 """One request: whose it is, the config that it runs under, and its steps so far."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gateway.config.snapshot import Client, Snapshot
@@ -10,6 +10,7 @@ from gateway.errors import GatewayError
 from gateway.model.caller import Caller
 from gateway.model.step import Step
 from gateway.state.allowance import Allowance
+from gateway.upstream.model import Route
 
 
 @dataclass(slots=True)
@@ -21,14 +22,22 @@ class RequestContext:
     client: Client
     caller: Caller
     allowance: Allowance
+    key: str = field(default="", repr=False)
+    """As the caller gave it."""
+    guarded: dict[tuple[str, str], None] = field(default_factory=dict)
+    """Each kind of text that the guard found, with what it did."""
     body: bytes = b""
     steps: list[Step] = field(default_factory=list)
     error: GatewayError | None = None
     """Why it failed, even where its protocol says so inside a 200."""
 
+    @property
+    def routes(self) -> Mapping[Endpoint, Route]:
+        return self.snapshot.routes_of[self.client.policy.name]
+
     def begin(self, endpoint: Endpoint, asked: Sequence[str]) -> Step:
         """The first step sets the request's deadline, unless it has one."""
-        caller, route, now = self.caller, self.snapshot.routes[endpoint], time.monotonic()
+        caller, route, now = self.caller, self.routes[endpoint], time.monotonic()
         if caller.deadline is None:
             caller.deadline = now + route.longest_seconds
         step = Step(caller, endpoint, asked, min(caller.deadline, now + route.deadline_seconds))

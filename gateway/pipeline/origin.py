@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gateway.model.query import Query
 from gateway.model.result import Origin
 from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Reply, Route
@@ -9,9 +10,9 @@ from gateway.upstream.router import Failed
 
 
 def origin_of(
-    replies: Sequence[Reply], policy: EndpointPolicy, route: Route, failed: Failed
+    query: Query, replies: Sequence[Reply], policy: EndpointPolicy, route: Route, failed: Failed
 ) -> Origin:
     providers = list({reply.upstream.provider.name: None for reply in replies})
     ignored = [feature for reply in replies for feature in reply.exchange.ignored]
-    changed = policy.restricted or policy.max_results or route.fuse
+    changed = policy.restricted or policy.max_results or route.fuse or query.redacted
     return Origin(providers, not changed and providers == ["serper"], route.fuse, ignored, failed)

@@ -13,6 +13,7 @@ from gateway.model.result import Origin, Page
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.excerpt import excerpt
 from gateway.pipeline.report import report
+from gateway.pipeline.screen import Screen
 from gateway.pipeline.sources import Fetched, PageSources
 from gateway.pipeline.urls import UrlCheck
 from gateway.policy.filter import filter_page, scraped_elsewhere
@@ -28,6 +29,7 @@ class Reader:
 
     async def read(self, context: RequestContext, requests: Sequence[PageRequest]) -> list[Page]:
         """A page for each request. None is fetched unless all are allowed. Raises GatewayError."""
+        requests = await Screen(context).pages(requests)
         checks = [self._begin(context, request, None) for request in requests]
         for check in checks:
             await check.before_sending()
@@ -50,6 +52,7 @@ class Reader:
         self, context: RequestContext, requests: Sequence[PageRequest]
     ) -> list[Page | GatewayError]:
         """A page or a failure for each request. Raises GatewayError if the caller may read none."""
+        requests = await Screen(context).pages(requests)
         checks = [self._begin(context, request, None) for request in requests]
         slots = asyncio.Semaphore(MAX_PARALLEL_READS)
 
@@ -74,15 +77,16 @@ class Reader:
         step = context.begin(SCRAPE, [request.url])
         step.deadline, step.beside = min(step.deadline, deadline or step.deadline), bool(deadline)
         policy = context.client.policy.for_endpoint(SCRAPE).narrowed(request.narrowing)
-        return UrlCheck(
-            request.url, policy, step, context.snapshot.routes[SCRAPE].reader_at is not None
-        )
+        return UrlCheck(request.url, policy, step, context.routes[SCRAPE].reader_at is not None)
 
     async def _read(self, context: RequestContext, request: PageRequest, check: UrlCheck) -> Page:
         step = check.step
         try:
-            url = await check.real_url(self._resolver, context.snapshot.routes[RESOLVE])
-            fetched = await self._sources.fetch(replace(request, url=url), check, context.snapshot)
+            url = await check.real_url(self._resolver, context.routes[RESOLVE])
+            fetched = await self._sources.fetch(replace(request, url=url), check, context)
+            if request.question:
+                # Choosing passages copies the text.
+                context.caller.memory.take(2 * fetched.size)
             page = await in_turns(partial(_deliver, context, request, check, fetched), fetched.size)
         except GatewayError as error:
             step.outcome = error.code

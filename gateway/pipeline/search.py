@@ -15,6 +15,7 @@ from gateway.pipeline.fusion import fuse
 from gateway.pipeline.origin import origin_of
 from gateway.pipeline.read import Reader
 from gateway.pipeline.report import report
+from gateway.pipeline.screen import Screen
 from gateway.pipeline.urls import UrlCheck
 from gateway.policy.filter import Filtered, filter_reply
 from gateway.policy.policy import EndpointPolicy
@@ -35,11 +36,13 @@ class Searcher:
 
     async def search(self, context: RequestContext, queries: Sequence[Query]) -> list[Result]:
         """A result for each query. They share an endpoint. Raises GatewayError."""
-        endpoint = queries[0].endpoint
+        endpoint, queries = queries[0].endpoint, await Screen(context).queries(queries)
+        if context.client.policy.safe_search:
+            queries = [replace(query, safe=True) for query in queries]
         step = context.begin(endpoint, [query.text or query.url or "" for query in queries])
         policy, route = (
             context.client.policy.for_endpoint(endpoint),
-            context.snapshot.routes[endpoint],
+            context.routes[endpoint],
         )
         if policy.restricted:
             queries = [
@@ -65,7 +68,7 @@ class Searcher:
             urls = [query.url for query in queries if query.url]
             await in_turns(partial(report, step, reported, urls, again), size)
         results = [
-            Result(query, kept.reply, kept.decisions, origin_of(own, applied, route, failed))
+            Result(query, kept.reply, kept.decisions, origin_of(query, own, applied, route, failed))
             for query, kept, own, applied in zip(queries, filtered, replies, policies, strict=True)
         ]
         if any(query.read_pages for query in queries):
@@ -77,7 +80,7 @@ class Searcher:
     ) -> Query:
         """For a search by an image's URL, which the upstream will fetch."""
         check = UrlCheck(query.url or "", policy, step, followed=False)
-        url = await check.real_url(self._resolver, context.snapshot.routes[RESOLVE])
+        url = await check.real_url(self._resolver, context.routes[RESOLVE])
         check.for_scraper(url)
         return replace(query, url=url)
 

@@ -10,6 +10,7 @@ from gateway.config.snapshot import Snapshot
 from gateway.endpoints import SCRAPE, Json
 from gateway.errors import GatewayError
 from gateway.model.query import PageRequest
+from gateway.pipeline.context import RequestContext
 from gateway.pipeline.urls import UrlCheck
 from gateway.policy.markdown import links_in
 from gateway.providers.base import Unsupported
@@ -35,8 +36,10 @@ class PageSources:
         self._router = router
         self._lookup = lookup
 
-    async def fetch(self, request: PageRequest, check: UrlCheck, snapshot: Snapshot) -> Fetched:
-        route = snapshot.routes[SCRAPE]
+    async def fetch(
+        self, request: PageRequest, check: UrlCheck, context: RequestContext
+    ) -> Fetched:
+        snapshot, route = context.snapshot, context.routes[SCRAPE]
         if route.reader_at is None:
             if not route.upstreams:
                 could = any(u.provider.scrape_base_url for u in snapshot.upstreams.values())

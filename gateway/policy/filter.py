@@ -128,6 +128,8 @@ class _Walk:
                 decisions.rows.append((link, title, self.last_refusal))
                 decisions.unresolved += self.last_refusal is OPAQUE
         decisions.filtered = len(rows) - len(kept) - decisions.unresolved
+        if self.policy.pages.ranks:
+            kept = _ranked(kept, decisions)
         kept = kept[:limit][: self.policy.max_results]
         decisions.delivered = len(kept)
         if self.trusted:
@@ -292,6 +294,19 @@ class _Walk:
         self.last_refusal = verdict
         self.decisions.refusals[verdict] = None
         return _GONE
+
+
+def _ranked(kept: list[Any], decisions: Decisions) -> list[Any]:
+    """Stable. The decisions move too, so that they still say which rows the cut takes."""
+    ranks = [verdict.rank for _, _, verdict in decisions.rows if verdict.allowed]
+    if not any(ranks):
+        return kept
+    decisions.rows.sort(key=lambda row: row[2].rank)
+    rows = (kept[index] for index in sorted(range(len(kept)), key=ranks.__getitem__))
+    return [
+        {**row, "position": position} if type(row) is dict and "position" in row else row
+        for position, row in enumerate(rows, 1)
+    ]
 
 
 def _is_google_page(link: Any) -> bool:

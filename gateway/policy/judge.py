@@ -24,6 +24,8 @@ class Verdict(NamedTuple):
     rule: Rule | None = None
     by_breadcrumb: bool = False
     """The link is opaque, and the host is the one that its row displays."""
+    rank: int = 0
+    """-1 if it is preferred, and 1 if it is demoted."""
 
 
 UNRESTRICTED = Verdict(True, "no restrictions")
@@ -52,17 +54,25 @@ class AllowSet:
 class Judge:
     """A page must be in no deny set and in every allow set."""
 
-    def __init__(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> None:
+    def __init__(
+        self,
+        deny: Sequence[RuleSet],
+        allow: Sequence[AllowSet] = (),
+        ranks: Sequence[tuple[int, RuleSet]] = (),
+    ) -> None:
+        """The first of `ranks` that covers an allowed page gives it its rank."""
+        self.ranks = ranks
         self._deny = deny
         self._allow = allow
         rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
+        rule_sets += (rules for _, rules in ranks)
         self._with_paths = [rules for rules in rule_sets if rules.patterns or rules.exceptions]
-        self._open = not deny and not allow
+        self._open = not rule_sets
         self._by_origin: dict[str, Verdict] = {}
 
     def narrowed(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> Self:
         """A judge with more rules. The lists that this one has are shared, not copied."""
-        return type(self)([*self._deny, *deny], [*self._allow, *allow])
+        return type(self)([*self._deny, *deny], [*self._allow, *allow], self.ranks)
 
     def link(self, link: object, depth: int = 0) -> Verdict:
         # Most links share their whole site's verdict, and need only a glance at their path.
@@ -99,6 +109,10 @@ class Judge:
             if not (rule := next(filter(None, matches), None)):
                 return Verdict(False, f"not in the allow set of {allow.policy}", host)
             verdict = Verdict(True, f"allowed by {rule}", host, rule)
+        for rank, rules in self.ranks:
+            if rule := rules.match(host, paths, refusing=False):
+                moved = f"{'demoted' if rank > 0 else 'preferred'} by {rule}"
+                return verdict._replace(reason=f"{verdict.reason}; {moved}", rank=rank)
         return verdict
 
     def denial(self, host: str, paths: tuple[str, ...] = ()) -> Verdict | None:

@@ -87,7 +87,9 @@ def _denied_whole(layers: Sequence[Layer], domain: str) -> Rule | None:
     """A rule that denies this domain with every page and subdomain."""
     for rules in (rules for layer in layers for rules in layer.deny):
         if rule := rules.domain_rule(domain):
-            lifted = rules.exceptions.hosts() if rules.exceptions else ()
+            lifted = [
+                host for own in (rules.exceptions, rules.lifted) if own for host in own.hosts()
+            ]
             if not any(_overlap(domain, host) for host in lifted):
                 return rule
     return None

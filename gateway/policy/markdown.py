@@ -13,6 +13,8 @@ Passes = Callable[[str, bool], bool]
 """Given a URL, and whether it is an image's."""
 
 _MAX_PASSES = 4
+_WINDOW = 100_000
+_FIRST = re.compile(r"[][<!]")
 _TARGET = r"<[^<>\n]*+>|(?:[^\s()]|\([^\s()]*+\))*+"
 _DEFINED = r"(?=[^\s\]]{0,60}?(?:https?:|//|&#?\w+;|\\))(?:(?!\]:)\S)*+(?:\]:)?"
 # Looser than any renderer, so that whatever one of them takes for a link is judged.
@@ -48,7 +50,7 @@ def _filter_once(text: str, allowed: Passes) -> str:
     parts: list[str] = []
     opened: list[int] = []
     done = 0
-    while mark := _MARK.search(text, done):
+    while mark := _next_mark(text, done):
         pause()
         parts.append(text[done : mark.start()])
         start = opened.pop() if opened and mark[0][0] == "]" else None
@@ -65,6 +67,19 @@ def _filter_once(text: str, allowed: Passes) -> str:
         parts.append("]" if mark["defined"] else mark["bare"] or "")
         done = mark.end()
     return "".join([*parts, text[done:]])
+
+
+def _next_mark(text: str, start: int) -> re.Match[str] | None:
+    """A window at a time, so that a long text with no marks still takes turns."""
+    while start < len(text):
+        if not (found := _FIRST.search(text, start, start + _WINDOW)):
+            start += _WINDOW
+        elif mark := _MARK.match(text, found.start()):
+            return mark
+        else:
+            start = found.end()
+        pause()
+    return None
 
 
 def _stays(mark: re.Match[str], is_image: bool, allowed: Passes) -> bool:

@@ -6,6 +6,7 @@ from functools import reduce
 
 from gateway.endpoints import GOVERNED, Endpoint
 from gateway.errors import denied
+from gateway.policy.guard import Detector
 from gateway.policy.judge import AllowSet, Judge, MediaJudge, closed
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.query import NO_STEERING, Steering, intersect
@@ -22,6 +23,9 @@ class Layer:
     name: str
     allow: tuple[RuleSet, ...] = ()
     deny: tuple[RuleSet, ...] = ()
+    prefer: tuple[RuleSet, ...] = ()
+    demote: tuple[RuleSet, ...] = ()
+    include_paths: tuple[str, ...] = ()
     include_domains: tuple[str, ...] = ()
     exclude_domains: tuple[str, ...] = ()
     enforced: bool = True
@@ -31,9 +35,12 @@ class Layer:
     query_operators: bool | None = None
     trust_displayed_link: bool | None = None
     max_query_shards: int | None = None
+    route: tuple[str, ...] = ()
+    safe_search: bool = False
 
     def governs(self, endpoint: Endpoint) -> bool:
-        return bool(self.allow or self.deny) and endpoint.name not in self.exempt_endpoints
+        ruled = self.allow or self.deny or self.prefer or self.demote
+        return bool(ruled) and endpoint.name not in self.exempt_endpoints
 
     def allowed_hosts(self) -> Sequence[str] | None:
         """The allow set spelt out, unless there is none or it is too wide."""
@@ -81,13 +88,17 @@ class EndpointPolicy:
 
 
 class Policy:
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer], guard: Sequence[Detector] = ()) -> None:
         """`layers` runs from the root of the `extends` chain down to the policy itself."""
         self.name = layers[-1].name
         self.layers = tuple(layers)
+        self.guard = guard
+        enforcing = [layer for layer in layers if layer.enforced]
+        self.route = next((layer.route for layer in reversed(enforcing) if layer.route), ())
+        self.safe_search = any(layer.safe_search for layer in enforcing)
         self.judge = _judges(layers)[0]
         """Every layer's rules, whatever its mode and exemptions."""
-        self.enforced = self._by_endpoint([layer for layer in layers if layer.enforced])
+        self.enforced = self._by_endpoint(enforcing)
         self.reported: dict[Endpoint, EndpointPolicy] = {}
         """What would apply if every layer were enforced. Empty when every layer is."""
         if not all(layer.enforced for layer in layers):
@@ -125,8 +136,10 @@ class Policy:
 def _judges(layers: Sequence[Layer]) -> tuple[Judge, Judge]:
     deny = [rules for layer in layers for rules in layer.deny]
     allow = [AllowSet(layer.name, layer.allow) for layer in layers if layer.allow]
+    ranks = [(1, rules) for layer in layers for rules in layer.demote]
+    ranks += [(-1, rules) for layer in layers for rules in layer.prefer]
     # Allowed pages keep their images on CDNs, so only deny rules apply to media.
-    return Judge(deny, allow), MediaJudge(deny)
+    return Judge(deny, allow, ranks), MediaJudge(deny)
 
 
 def _steering(governing: Sequence[Layer], chain: Sequence[Layer]) -> Steering:
@@ -139,7 +152,19 @@ def _steering(governing: Sequence[Layer], chain: Sequence[Layer]) -> Steering:
     spelt = [hosts for layer in governing if (hosts := layer.allowed_hosts())]
     inline = [layer.include_domains for layer in governing if _only_inline(layer)]
     deny = dict.fromkeys(domain for layer in governing for domain in layer.exclude_domains)
-    return Steering(_common(spelt), _common(inline), tuple(deny), shards)
+    paths = {host: own for layer in governing for host, own in _only_paths(layer).items()}
+    return Steering(_common(spelt), _common(inline), tuple(deny), shards, paths=paths)
+
+
+def _only_paths(layer: Layer) -> dict[str, list[str]]:
+    """The hosts that it allows by nothing but `include_paths`."""
+    paths: dict[str, list[str]] = {}
+    for entry in layer.include_paths:
+        host = entry.partition("/")[0]
+        whole = any(rules.match(host, (), refusing=False) for rules in layer.allow)
+        if not whole and sum(rules.reads_path(host) for rules in layer.allow) == 1:
+            paths.setdefault(host, []).append(entry)
+    return paths
 
 
 def _only_inline(layer: Layer) -> bool:

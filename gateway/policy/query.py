@@ -1,7 +1,7 @@
 """Steering a query toward allowed sources. It is only a hint: the filter always runs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gateway.errors import GatewayError
@@ -24,6 +24,8 @@ class Steering:
     max_shards: int = 1
     unwanted: tuple[str, ...] = ()
     """What the caller excludes. It is sent where it fits."""
+    paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What to send as operators in place of a host that is allowed only in part."""
 
     def narrowed(self, narrowing: Narrowing) -> "Steering":
         if self is NO_STEERING:
@@ -57,6 +59,9 @@ def room(allow: Sequence[str], deny: Sequence[str], limit: int = MAX_QUERY) -> i
 
 def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]:
     """The queries to send: one, unless a wide allow set is split into shards."""
+    if steering.paths:
+        allow = (each for host in steering.allow for each in steering.paths.get(host, [host]))
+        steering = replace(steering, allow=tuple(allow))
     deny = steering.deny
     for excluded in ((*deny, *steering.unwanted), deny):
         if len(whole := with_operators(query, steering.allow, excluded)) <= limit:

@@ -88,6 +88,8 @@ class RuleSet:
     exceptions: "RuleSet | None" = None
     any_suffix: bool = False
     """Some pattern's domain ends in `.*`."""
+    lifted: "RuleSet | None" = None
+    """A policy's own exceptions to a list that it may share with others."""
 
     def __len__(self) -> int:
         return len(self.domains) + sum(map(len, self.patterns.values()))
@@ -138,7 +140,7 @@ class RuleSet:
             rule = self._pattern_rule(host, paths, refusing)
         if rule and self.exceptions and self.exceptions.match(host, paths, refusing=not refusing):
             return None
-        return rule
+        return None if rule and self.lifted and self.lifted.domain_rule(host) else rule
 
     def domain_rule(self, host: str) -> Rule | None:
         found = self.domains.find(host)

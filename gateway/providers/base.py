@@ -119,6 +119,8 @@ class Provider(ABC):
     """Seconds until its own rate-limit header says to try again, given the Unix time."""
     transport: httpx.AsyncBaseTransport | None = None
     """For a provider that is a library and does its own HTTP."""
+    safe_search: Mapping[str, Any] = field(default_factory=dict)
+    """The parameters that force it. Empty if it cannot be forced."""
     extra: str | None = None
     """The optional dependency that it needs."""
 

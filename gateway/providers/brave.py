@@ -102,6 +102,7 @@ def reset_in(headers: httpx.Headers, now: float) -> float | None:
 
 PROVIDER = Adapter(
     name="brave",
+    safe_search={"safesearch": "strict"},
     base_url="https://api.search.brave.com",
     key_env="BRAVE_SEARCH_API_KEY",
     auth=Auth("x-subscription-token"),

@@ -62,6 +62,7 @@ def quirks(status: int, body: Json) -> Problem | None:
 
 PROVIDER = Adapter(
     name="exa",
+    safe_search={"moderation": True},
     base_url="https://api.exa.ai",
     key_env="EXA_API_KEY",
     auth=X_API_KEY,

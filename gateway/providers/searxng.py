@@ -76,6 +76,7 @@ def quirks(status: int, body: Json) -> Diagnosis | None:
 
 PROVIDER = Adapter(
     name="searxng",
+    safe_search={"safesearch": "2"},
     base_url=None,
     base_url_env="SEARXNG_URL",
     key_env=None,

@@ -69,6 +69,7 @@ def quirks(status: int, body: Json) -> Problem | None:
 
 PROVIDER = Adapter(
     name="serpapi",
+    safe_search={"safe": "active"},
     base_url="https://serpapi.com",
     key_env="SERPAPI_API_KEY",
     auth=Auth("api_key", in_query=True),

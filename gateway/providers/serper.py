@@ -62,6 +62,10 @@ def _parameters(query: Query, text: str) -> Json:
         "tbs": query.dates and format_tbs(query.dates),
     }
     extras = query.extras if query.vendor == PROVIDER.name else {}
+    if query.safe:
+        # An upstream that ignored case might read the caller's `SAFE` instead.
+        extras = {name: value for name, value in extras.items() if name.lower() != "safe"}
+        given |= PROVIDER.safe_search
     return {**extras, **{name: value for name, value in given.items() if value is not None}}
 
 
@@ -115,6 +119,7 @@ def _reset_in(headers: httpx.Headers, now: float) -> float | None:
 
 PROVIDER = Serper(
     name="serper",
+    safe_search={"safe": "active"},
     base_url="https://google.serper.dev",
     base_url_env="SERPER_BASE_URL",
     scrape_base_url="https://scrape.serper.dev",

@@ -64,6 +64,7 @@ def read(data: Any, search: Search) -> list[Json]:
 
 PROVIDER = Adapter(
     name="you",
+    safe_search={"safesearch": "strict"},
     base_url="https://ydc-index.io",
     key_env="YDC_API_KEY",
     auth=X_API_KEY,

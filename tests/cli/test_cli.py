@@ -7,23 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli import main
 from tests.support import ROOT, until
 from tests.support.gateway import KEY, Caller, upstream_table
 from tests.support.upstream import Answer, page
 
 OK, BAD = "https://ok.example/a", "https://bad.example/a"
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    async def run(*arguments):
-        status = await asyncio.to_thread(main, list(map(str, arguments)))
-        return status, "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.mark.parametrize("command", ["serve", "check"])

@@ -35,7 +35,9 @@ def test_the_endpoint_is_the_setting_then_the_variable_then_serpers(
     site.configure(upstreams=upstream_table("main", configured))
     snapshot = site.load()
     assert snapshot.upstreams["main"].base_url == used
-    assert bool(snapshot.routes[SCRAPE].upstreams) == (used == "https://google.serper.dev")
+    assert bool(snapshot.routes_of["default"][SCRAPE].upstreams) == (
+        used == "https://google.serper.dev"
+    )
 
 
 @pytest.mark.parametrize(

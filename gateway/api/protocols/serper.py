@@ -90,6 +90,8 @@ def render_result(result: Result, snapshot: Snapshot) -> Json:
     if not result.origin.verbatim:
         if query.endpoint.rows:
             reply.setdefault(query.endpoint.rows, [])
+        if query.redacted:
+            reply["gateway"]["redacted"] = query.redacted
         if query.text:
             # The upstream echoes the steered query.
             echo = echo if type(echo := reply.get("searchParameters")) is dict else {}

@@ -94,7 +94,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
     content: Json = {"query": form.query, "answer": None, "images": [], "results": rows}
     if answers:
         # It is written from these rows, so its markers are their positions.
-        evidence = await gateway.answerer.choose(context, Question(query), result.rows, ())
+        evidence = await gateway.answerer.choose(context, Question(result.query), result.rows, ())
         content["answer"] = (await gateway.answerer.write(context, evidence)).text
     return reply(content | _receipt(context, started), ignored_in(result, _NAMES))
 

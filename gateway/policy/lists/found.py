@@ -27,6 +27,7 @@ class RuleList:
         self.rules = RuleSet(file)
         self.boosted: RuleSet | None = None
         """Only a Goggle has these. Its `rules` are then what it discards."""
+        self.downranked = RuleSet(file)
         self.skipped: Counter[str] = Counter()
         self.column: str | None = None
         """Where a table's names were read from."""
@@ -35,7 +36,8 @@ class RuleList:
         self._patterns = 0
 
     def __len__(self) -> int:
-        return len(self.rules) + len(self.rules.exceptions or ()) + len(self.boosted or ())
+        parts = self.rules, self.rules.exceptions, self.boosted, self.downranked
+        return sum(len(part or ()) for part in parts)
 
     @property
     def mostly_skipped(self) -> bool:
@@ -65,6 +67,10 @@ class RuleList:
         if not self.boosted and self.rules:
             raise ListError("is a Goggle that boosts nothing; it may belong in exclude_lists")
         return self._usable(self.boosted)
+
+    def to_demote(self) -> RuleSet:
+        """Raises ListError."""
+        return self._usable(self.rules if self.boosted is None else self.downranked)
 
     @contextmanager
     def counting_skips(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Brave's Goggles: `$discard,site=example.org` denies, and `$boost` allows."""
+"""Brave's Goggles: `$discard` denies, `$boost` allows or prefers, `$downrank` demotes."""
 
 import re
 
@@ -16,9 +16,7 @@ def read(line: str, number: int, found: RuleList) -> bool:
     if found.boosted is None:
         found.boosted = RuleSet(found.rules.file)
     path, options = match[1], dict(part.strip().partition("=")[::2] for part in match[2].split(","))
-    if "downrank" in options:
-        raise Skip("Goggle rule that only lowers a rank")
-    if options.keys() - {"discard", "boost", "site", "inurl"}:
+    if options.keys() - {"discard", "boost", "downrank", "site", "inurl"}:
         raise Skip("conditional rule")
     if start := _FROM_THE_START.fullmatch(path):
         pattern = anchored(start[1], start[2], number)
@@ -27,5 +25,6 @@ def read(line: str, number: int, found: RuleList) -> bool:
         pattern = anchored(options["site"], f"*{path}" if path else "^", number)
     else:
         raise Skip("Goggle rule that names no site")
-    found.add(pattern, into=found.rules if "discard" in options else found.boosted)
+    moved = found.downranked if "downrank" in options else found.boosted
+    found.add(pattern, into=found.rules if "discard" in options else moved)
     return True

@@ -138,7 +138,9 @@ class Adapter(Provider):
                 pause()
                 self._check_length(text, supports)
                 call = self.build(replace(search, query=text, include=include, exclude=exclude))
-                call = call.with_options(self._options(query))
+                call = call.with_options(
+                    {**self._options(query), **(self.safe_search if query.safe else {})}
+                )
                 exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
         return exchanges
 

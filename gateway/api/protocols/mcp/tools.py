@@ -75,7 +75,7 @@ class Tool:
             SEARCH if self.endpoint is ANSWER else self.endpoint,
             context.client.policy.enforced,
         )
-        route = context.snapshot.routes[used]
+        route = context.routes[used]
         served = bool(route.upstreams) or route.reader_at is not None
         return served and policies[used].permitted and policies[self.endpoint].permitted
 

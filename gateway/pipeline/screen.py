@@ -1,0 +1,94 @@
+"""Putting everything that would leave through the query guard."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gateway.bounds.turns import in_turns, pause
+from gateway.config.keys import digest
+from gateway.errors import GatewayError
+from gateway.model.query import PageRequest, Query
+from gateway.pipeline.context import RequestContext
+from gateway.policy.guard import Action, Detector, findings_in, redacted
+from gateway.policy.sensitive import Span
+
+MIN_KEY = 12
+"""A shorter key could be an ordinary word."""
+# A client's key may be known only by its hash, so each word that could be one is hashed.
+_KEY_SHAPES = [re.compile(rf"{chars}{{{MIN_KEY},}}+") for chars in (r"[\w-]", "[!-~]")]
+
+
+class Screen:
+    """Its methods raise a 403 for what is blocked."""
+
+    def __init__(self, context: RequestContext) -> None:
+        self._context = context
+        self._detectors = (*context.client.policy.guard, Detector(self._own_keys, Action.REDACT))
+        self._redactions = 0
+
+    async def queries(self, queries: Sequence[Query]) -> list[Query]:
+        return await in_turns(partial(list, map(self._query, queries)), len(self._context.body))
+
+    async def pages(self, requests: Sequence[PageRequest]) -> list[PageRequest]:
+        return await in_turns(partial(list, map(self._page, requests)), len(self._context.body))
+
+    def text(self, text: str, *, whole: bool = False) -> str:
+        """With `whole`, it would be useless once redacted, as a URL would, so it is blocked."""
+        pause()
+        if not (findings := findings_in(text, self._detectors)):
+            return text
+        for _, _, kind, action in findings:
+            taken = Action.BLOCK if whole and action is Action.REDACT else action
+            self._context.guarded[kind, taken.name.lower()] = None
+            if taken is Action.BLOCK:
+                message = f"the request holds something that may not leave ({kind}); remove it"
+                raise GatewayError(403, "query_refused", message)
+        findings = [each for each in findings if each.action is Action.REDACT]
+        self._redactions += len({each.start for each in findings})
+        return redacted(text, findings)
+
+    def masked(self, text: str, least: Action = Action.REPORT) -> str:
+        """It refuses nothing. For logs, and for pages on their way to a model."""
+        found = findings_in(text, self._detectors)
+        return redacted(text, [each for each in found if each.action >= least])
+
+    def _query(self, query: Query) -> Query:
+        before = self._redactions
+        text = self.text(query.text)
+        extras = self._value(dict(query.extras)) if query.extras else query.extras
+        for field in (query.url, query.country, query.language, query.dates and query.dates.tbs):
+            if field:
+                self.text(field, whole=True)
+        if narrowing := query.narrowing:
+            self.text(" ".join(narrowing.include.hosts() + narrowing.exclude.hosts()), whole=True)
+        if count := self._redactions - before:
+            return replace(query, text=text, extras=extras, redacted=count)
+        return query
+
+    def _page(self, request: PageRequest) -> PageRequest:
+        self.text(request.url, whole=True)
+        return replace(request, extras=self._value(dict(request.extras)))
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.text(name, whole=True): self._value(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._value(each) for each in value]
+        if isinstance(value, int):
+            self.text(str(value), whole=True)
+        return self.text(value) if isinstance(value, str) else value
+
+    def _own_keys(self, text: str) -> Iterator[Span]:
+        if not _KEY_SHAPES[1].search(text):
+            return
+        snapshot = self._context.snapshot
+        for key in (*snapshot.own_keys, self._context.key):
+            start = text.find(key) if len(key) >= MIN_KEY else -1
+            while start >= 0:
+                yield start, start + len(key), "gateway_key"
+                start = text.find(key, start + len(key))
+        for word in (word for shape in _KEY_SHAPES for word in shape.finditer(text)):
+            if (hashed := digest(word[0])) in snapshot.clients or hashed == snapshot.admin_digest:
+                yield *word.span(), "gateway_key"

@@ -1,0 +1,71 @@
+"""The query guard: what may not leave in a caller's text, and what is done about it. Pure."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from gateway.bounds.turns import pause
+from gateway.policy.sensitive import Span
+
+REDACTED = "[redacted]"
+_WINDOW, _OVERLAP = 24_000, 8000
+_WORD = re.compile(r"\S++")
+
+
+class Action(IntEnum):
+    OFF = 0
+    REPORT = 1
+    REDACT = 2
+    BLOCK = 3
+
+
+class Detector(NamedTuple):
+    find: Callable[[str], Iterable[Span]]
+    action: Action
+
+
+class Finding(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    action: Action
+
+
+def findings_in(text: str, detectors: Sequence[Detector]) -> list[Finding]:
+    if len(text) > _WINDOW + _OVERLAP:
+        return list(_in_windows(text, detectors))
+    found = []
+    for find, action in detectors:
+        for span in find(text):
+            found.append(Finding(*span, action))
+    if "%" in text:
+        found += _encoded(text, detectors)
+    return found
+
+
+def redacted(text: str, findings: Sequence[Finding]) -> str:
+    parts, done = list[str](), 0
+    for start, end, _, _ in sorted(findings):
+        if start >= done:
+            parts += text[done:start], REDACTED
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _in_windows(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
+    """So that a long field takes turns. The overlap is longer than a private key."""
+    for offset in range(0, len(text), _WINDOW):
+        pause()
+        for start, end, *rest in findings_in(text[offset : offset + _WINDOW + _OVERLAP], detectors):
+            yield Finding._make([offset + start, offset + end, *rest])
+
+
+def _encoded(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
+    """Decoding moves every offset, so the whole word stands for what it hides."""
+    for word in _WORD.finditer(text):
+        if (plain := unquote(unquote(word[0]))) != word[0]:
+            for find, action in detectors:
+                for kind in {kind for _, _, kind in find(plain)}:
+                    yield Finding(*word.span(), kind, action)
