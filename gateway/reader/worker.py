@@ -33,6 +33,8 @@ def main() -> None:
     os.dup2(2, 1)
     from gateway.reader.extract import run
 
+    # The peak starts at the gateway's own, which a new process inherits.
+    most = max(RETIRE_KILOBYTES, _peak_kilobytes())
     while sizes := jobs.read(JOB.size):
         job_size, body_size = JOB.unpack(sizes)
         job, body = orjson.loads(jobs.read(job_size)), jobs.read(body_size)
@@ -41,7 +43,7 @@ def main() -> None:
         answer = orjson.dumps(run(job, body))
         signal.setitimer(signal.ITIMER_REAL, 0)
         # Memory that one large page took is never given back to the system.
-        last = _peak_kilobytes() > RETIRE_KILOBYTES
+        last = _peak_kilobytes() > most
         answers.write(ANSWER.pack(len(answer), last) + answer)
         answers.flush()
         if last:

@@ -116,6 +116,8 @@ class RedisLink:
 async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
     """Counted in slices, so that an overloaded event loop is not mistaken for Redis hanging."""
     task = asyncio.create_task(work)
+    # One that fails as it is given up on has no one left to tell.
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
         for _ in range(_SLICES):
             await asyncio.wait([task], timeout=seconds / _SLICES)
@@ -123,4 +125,6 @@ async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
                 return task.result()
         raise TimeoutError
     finally:
-        task.cancel()
+        # The client can swallow a cancellation, and would then connect again after it is closed.
+        while task.cancel():
+            await asyncio.wait([task], timeout=seconds / _SLICES)

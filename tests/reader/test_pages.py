@@ -109,7 +109,10 @@ async def test_workers_start_on_first_use_and_are_replaced(reading, web):
     web["ok/a"] = html()
     await gateway.links()
     assert await gateway.metric("reader_workers") == 0
+    # A worker inherits its parent's peak, and must not retire for that.
+    ballast = b"x" * 310_000_000
     assert (await gateway.read("ok/a")).status_code == 200
+    del ballast
     (worker,) = [task.result() for task in gateway.gateway.walker.workers._idle]
     os.kill(worker.pid, signal.SIGKILL)
     await until(lambda: worker.returncode)
