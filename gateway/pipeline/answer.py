@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -102,12 +103,13 @@ class Answerer:
         queries: Sequence[str],
     ) -> Evidence:
         about = " ".join([question.query.text, *queries])
-        budget, screen = context.snapshot.answer.max_prompt_characters, Screen(context)
+        budget = context.snapshot.answer.max_prompt_characters
+        masked = partial(Screen(context).masked, least=Action.REDACT)
 
         def choose() -> list[Source]:
             # An intranet's page can hold what must not reach the model.
             return [
-                each._replace(text=screen.masked(each.text, Action.REDACT))
+                each._replace(title=masked(each.title), text=masked(each.text))
                 for each in chosen.sources_of(rows, about, budget)
             ]
 

@@ -124,7 +124,8 @@ async def test_a_reporting_child_blocks_nothing_and_keeps_its_parents_guard(star
 async def test_it_covers_the_model_and_its_plans(start, upstream, new_upstream):
     model = await new_upstream()
     model.answers(plans(f"find {checksummed()}"), says("Yes [1]."))
-    upstream.answers({"organic": [{"link": "https://ok.example/", "snippet": f"Use {AWS}"}]})
+    row = {"link": "https://ok.example/", "title": f"On {AWS}", "snippet": f"Use {AWS}"}
+    upstream.answers({"organic": [row]})
     gateway = await start(answer_table(model, "read_pages = 0"))
     await gateway.post("/answer", {"q": f"why {AWS}", "context": AWS})
     assert (len(model.seen), AWS in str(model.seen)) == (2, False)
