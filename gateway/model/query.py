@@ -6,6 +6,8 @@ from datetime import date
 from enum import Enum, auto
 from typing import Any
 
+from msgspec import Struct
+
 from gateway.endpoints import Endpoint
 from gateway.policy.narrowing import Narrowing
 
@@ -48,8 +50,7 @@ class Recency:
     """How a caller spelt it in Google's syntax, so that Serper gets it unchanged."""
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     endpoint: Endpoint
     text: str = ""
     count: int | None = None
@@ -75,19 +76,18 @@ class Query:
     redacted: int = 0
     """How many values the guard took out."""
     vendor: str = "serper"
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    extras: Mapping[str, Any] = {}
     """Options that only that vendor understands."""
 
 
-@dataclass(frozen=True, slots=True)
-class PageRequest:
+class PageRequest(Struct, frozen=True):
     url: str
     narrowing: Narrowing | None = None
     question: str | None = None
     """With one, the text is the passages that best answer it."""
     max_characters: int | None = None
     start: int = 0
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    extras: Mapping[str, Any] = {}
     """Options that only Serper understands."""
 
 

@@ -1,16 +1,15 @@
 """What a search or a read gives, once it has passed the filter."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.endpoints import Json
 from gateway.model.query import NATIVE, Feature, Query
 from gateway.policy.decisions import Decisions
 
-_ROW_TEXTS = ("link", "title", "snippet", "date", "source", "imageUrl", "content")
 
-
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     """Where a result came from."""
 
     providers: Sequence[str]
@@ -23,21 +22,27 @@ class Origin(NamedTuple):
     """Each member of a fusion that gave nothing, with its error code."""
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     link: str
     title: str
     snippet: str
     date: str
-    source: str
-    image_url: str
     content: str
     fields: Json
     """The whole row, under Serper's names."""
     native: Json
     """Fields that the caller's own vendor gave, such as its score."""
 
+    @property
+    def source(self) -> str:
+        return _text(self.fields, "source")
 
-class Result(NamedTuple):
+    @property
+    def image_url(self) -> str:
+        return _text(self.fields, "imageUrl")
+
+
+class Result(Struct, frozen=True):
     query: Query
     blocks: Json
     """All that passed the filter, under Serper's names."""
@@ -53,7 +58,7 @@ class Result(NamedTuple):
         ]
 
 
-class Page(NamedTuple):
+class Page(Struct, frozen=True):
     url: str
     """Where it ended, as far as is known."""
     blocks: Json
@@ -80,8 +85,16 @@ class Page(NamedTuple):
 def _row(row: Json, fused: bool) -> Row:
     # One vendor's scores would undo a fusion's order.
     native = own if type(own := row.get(NATIVE)) is dict and not fused else {}
-    texts = [text if type(text := row.get(name)) is str else "" for name in _ROW_TEXTS]
-    return Row._make([*texts, row, native])
+    get = row.get
+    return Row(
+        row["link"],
+        title if type(title := get("title")) is str else "",
+        snippet if type(snippet := get("snippet")) is str else "",
+        date if type(date := get("date")) is str else "",
+        content if type(content := get("content")) is str else "",
+        row,
+        native,
+    )
 
 
 def _text(item: Json, name: str) -> str:

@@ -1,8 +1,8 @@
 """One search or read within a request, with its own cost and decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.endpoints import Endpoint
 from gateway.model.caller import Caller
@@ -10,7 +10,7 @@ from gateway.policy.decisions import Decisions
 from gateway.policy.judge import Verdict
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     """One call to an upstream."""
 
     upstream: str
@@ -22,15 +22,14 @@ class Attempt(NamedTuple):
     credits: float
 
 
-class Lookup(NamedTuple):
+class Lookup(Struct, frozen=True):
     """One reply, from the cache or not."""
 
     hit: bool
     credits_saved: float = 0
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """A batch is one step, since its searches share an upstream's call."""
 
     caller: Caller
@@ -40,9 +39,9 @@ class Step:
     deadline: float
     upstream: str | None = None
     """Those that answered, or else the last one tried."""
-    attempts: list[Attempt] = field(default_factory=list)
-    lookups: list[Lookup] = field(default_factory=list)
-    decisions: list[Decisions] = field(default_factory=list)
+    attempts: list[Attempt] = []
+    lookups: list[Lookup] = []
+    decisions: list[Decisions] = []
     """For each search or page."""
     outcome: str | None = None
     """Of a read: an error's code, or "ok"."""
@@ -50,5 +49,5 @@ class Step:
     """It is a read that rides on a search."""
     tokens: tuple[int, int] = (0, 0)
     """Of a model's call: in, and out."""
-    would_refuse: dict[Verdict, None] = field(default_factory=dict)
+    would_refuse: dict[Verdict, None] = {}
     """Under a policy in report mode."""

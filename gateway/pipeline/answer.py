@@ -5,13 +5,13 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import orjson
+from msgspec.structs import replace
 
 from gateway.answers import evidence as chosen
 from gateway.answers import plan

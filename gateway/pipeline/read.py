@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import RESOLVE, SCRAPE
@@ -101,7 +102,8 @@ def _deliver(
     policy, step, url = check.policy, check.step, fetched.url
     if elsewhere := scraped_elsewhere(fetched.blocks, policy):
         raise check.refusal(*elsewhere)
-    blocks, decisions, _ = filter_page(url, fetched.blocks, policy)
+    filtered = filter_page(url, fetched.blocks, policy)
+    blocks, decisions = filtered.reply, filtered.decisions
     step.decisions.append(decisions)
     if reported := context.client.policy.reported.get(SCRAPE):
         report(step, reported, check.judged, [filter_page(url, blocks, reported)])

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.bounds.turns import in_turns, pause
 from gateway.config.keys import digest
+from gateway.config.snapshot import Snapshot
 from gateway.errors import GatewayError
 from gateway.model.query import PageRequest, Query
 from gateway.pipeline.context import RequestContext
@@ -25,7 +27,8 @@ class Screen:
 
     def __init__(self, context: RequestContext) -> None:
         self._context = context
-        self._detectors = (*context.client.policy.guard, Detector(self._own_keys, Action.REDACT))
+        own_keys = Detector(partial(_own_keys, context.snapshot, context.key), Action.REDACT)
+        self._detectors = (*context.client.policy.guard, own_keys)
         self._redactions = 0
 
     async def queries(self, queries: Sequence[Query]) -> list[Query]:
@@ -80,15 +83,15 @@ class Screen:
             self.text(str(value), whole=True)
         return self.text(value) if isinstance(value, str) else value
 
-    def _own_keys(self, text: str) -> Iterator[Span]:
-        if not _KEY_SHAPES[1].search(text):
-            return
-        snapshot = self._context.snapshot
-        for key in (*snapshot.own_keys, self._context.key):
-            start = text.find(key) if len(key) >= MIN_KEY else -1
-            while start >= 0:
-                yield start, start + len(key), "gateway_key"
-                start = text.find(key, start + len(key))
-        for word in (word for shape in _KEY_SHAPES for word in shape.finditer(text)):
-            if (hashed := digest(word[0])) in snapshot.clients or hashed == snapshot.admin_digest:
-                yield *word.span(), "gateway_key"
+
+def _own_keys(snapshot: Snapshot, callers_key: str, text: str) -> Iterator[Span]:
+    if not _KEY_SHAPES[1].search(text):
+        return
+    for key in (*snapshot.own_keys, callers_key):
+        start = text.find(key) if len(key) >= MIN_KEY else -1
+        while start >= 0:
+            yield start, start + len(key), "gateway_key"
+            start = text.find(key, start + len(key))
+    for word in (word for shape in _KEY_SHAPES for word in shape.finditer(text)):
+        if (hashed := digest(word[0])) in snapshot.clients or hashed == snapshot.admin_digest:
+            yield *word.span(), "gateway_key"

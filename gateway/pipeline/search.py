@@ -1,8 +1,9 @@
 """A search: check it, fetch it, filter it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import RESOLVE

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from gateway.bounds.budget import NoMemory
 from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
@@ -65,7 +67,7 @@ class PageSources:
                 after.upstreams and error.url and check.suits_scraper(error.url)
             ):
                 raise
-            request = replace(request, url=error.url)
+            request = structs.replace(request, url=error.url)
         return await self._scrape(request, check, after)
 
     async def _read(self, request: PageRequest, check: UrlCheck, snapshot: Snapshot) -> Fetched:

@@ -1,9 +1,10 @@
 """What the filter decided about one reply."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.policy.judge import OPAQUE, Verdict
 
@@ -25,16 +26,15 @@ class Candidate(NamedTuple):
     fate: Fate
 
 
-@dataclass(slots=True)
-class Decisions:
-    rows: list[tuple[object, object, Verdict]] = field(default_factory=list)
+class Decisions(Struct):
+    rows: list[tuple[object, object, Verdict]] = []
     """Each row's link, title and verdict. Keeping whole rows would keep the whole reply."""
     delivered: int = 0
     filtered: int = 0
     unresolved: int = 0
     by_breadcrumb: int = 0
     """Of those delivered."""
-    refusals: dict[Verdict, None] = field(default_factory=dict)
+    refusals: dict[Verdict, None] = {}
     """From any block, each once, in order."""
 
     @classmethod

@@ -2,7 +2,10 @@
 
 import re
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import IMAGES, Endpoint, Json
@@ -24,7 +27,7 @@ _GONE: Any = object()
 _SETTLED = fields.TEXT_FIELDS | fields.SOURCES
 
 
-class Filtered(NamedTuple):
+class Filtered(Struct, frozen=True):
     reply: Json
     decisions: Decisions
     opaque: list[str]
@@ -280,7 +283,7 @@ class _Walk:
                 return verdict
             if self.policy.trust_displayed_link and not shows_other_sites(host):
                 self.trusted = True
-                return verdict._replace(by_breadcrumb=True)
+                return replace(verdict, by_breadcrumb=True)
         self.opaque.append(link)
         return OPAQUE
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import Endpoint
@@ -17,7 +20,7 @@ _REMEMBERED_HOSTS = 10_000
 _LONGEST_ORIGIN = 300
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     allowed: bool
     reason: str
     host: str | None = None
@@ -112,7 +115,7 @@ class Judge:
         for rank, rules in self.ranks:
             if rule := rules.match(host, paths, refusing=False):
                 moved = f"{'demoted' if rank > 0 else 'preferred'} by {rule}"
-                return verdict._replace(reason=f"{verdict.reason}; {moved}", rank=rank)
+                return replace(verdict, reason=f"{verdict.reason}; {moved}", rank=rank)
         return verdict
 
     def denial(self, host: str, paths: tuple[str, ...] = ()) -> Verdict | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 import orjson
+from msgspec import Struct
 
 from gateway.endpoints import Endpoint, Json
 from gateway.errors import GatewayError
@@ -61,8 +62,7 @@ BEARER = Auth("authorization", "Bearer ")
 X_API_KEY = Auth("x-api-key")
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct):
     """One HTTP call, less its host and key, and how to read the answer."""
 
     endpoint: Endpoint

@@ -4,9 +4,9 @@ import hashlib
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import httpx
+from msgspec import Struct
 
 from gateway.endpoints import SCRAPE, Endpoint, Json
 from gateway.providers.base import Exchange, Provider
@@ -74,7 +74,7 @@ class Route:
         return self.deadline_seconds + max(waits, default=0)
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     """One upstream's unfiltered reply to one search or read."""
 
     blocks: Json

@@ -1,11 +1,12 @@
 """From an upstream's bytes to its replies, within the limits on size and memory."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import httpx
 import orjson
+from msgspec import Struct
 
 from gateway.bounds import documents
 from gateway.bounds.budget import Memory
@@ -22,7 +23,7 @@ _STREAM_BYTES = 512 * 1024
 _MIN_SCRUBBED_KEY = 12
 
 
-class Received(NamedTuple):
+class Received(Struct, frozen=True):
     """An upstream's successful answer to one exchange."""
 
     body: bytes

@@ -9,6 +9,8 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any
 
+from msgspec import structs
+
 from gateway.bounds.budget import Memory, Pool
 from gateway.bounds.turns import in_turns, pause
 from gateway.endpoints import RESOLVE
@@ -83,7 +85,8 @@ class Resolver:
 
         def substituted() -> Replies:
             return [
-                [r._replace(blocks=_substitute(r.blocks, real)) for r in own] for own in replies
+                [structs.replace(r, blocks=_substitute(r.blocks, real)) for r in own]
+                for own in replies
             ]
 
         upstreams = {reply.upstream.name: reply.upstream for reply in every}.values()
@@ -107,7 +110,7 @@ class Resolver:
         if not (waits or self._cache.ttl):
             return real
         # A call that goes on in the background must not keep the request's replies alive.
-        step, calls = replace(step, decisions=[]), {}
+        step, calls = structs.replace(step, decisions=[]), {}
         for link, key in keys.items():
             if link not in real and (
                 call := self._pending.get(key) or self._start(upstream, link, key, step)
