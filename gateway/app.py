@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from itertools import zip_longest
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -62,9 +61,14 @@ def create_tuned_app(config: str | None = None) -> Starlette:
 def build_app(
     gateway: Gateway, protocols: Sequence[Protocol], lifespan: Lifespan[Starlette] | None = None
 ) -> Starlette:
-    own = ([_route(gateway, each, *pair) for pair in each.paths] for each in protocols)
-    # Routes are tried in order, and each protocol lists its busiest first.
-    routes = [route for tier in zip_longest(*own) for route in tier if route]
+    # Routes are tried in order, and each protocol lists its busiest operation first.
+    routes = [
+        _route(gateway, protocol, path, operation)
+        for busiest in (True, False)
+        for protocol in protocols
+        for path, operation in protocol.paths
+        if (operation is protocol.operations[0]) is busiest
+    ]
     routes += [*health.routes(gateway), openapi.route(protocols)]
     app = Starlette(routes=routes, middleware=[Middleware(ByHost)], lifespan=lifespan)
     app.router.redirect_slashes = False

@@ -1,8 +1,10 @@
 """The two ways that things go wrong: a request fails, or the operator's files do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
+
+T = TypeVar("T")
 
 
 class GatewayError(Exception):
@@ -24,6 +26,14 @@ class GatewayError(Exception):
         copy = type(self).__new__(type(self), self.message)
         copy.__dict__.update(self.__dict__)
         return copy
+
+
+async def outcome_of(work: Awaitable[T]) -> T | GatewayError:
+    """For one of several jobs, whose failure must not end the others."""
+    try:
+        return await work
+    except GatewayError as error:
+        return error.copy()
 
 
 def bad_request(message: str) -> GatewayError:

@@ -19,9 +19,9 @@ _is_loopback = lru_cache(maxsize=256)(is_loopback)
 
 
 def presented_key(request: Request) -> str:
-    if key := header(request, b"x-api-key").strip():
+    if key := header(request.scope, b"x-api-key").strip():
         return key
-    scheme, _, token = header(request, b"authorization").partition(" ")
+    scheme, _, token = header(request.scope, b"authorization").partition(" ")
     if scheme.lower() == "bearer" and token.strip():
         return token.strip()
     query = query_string(request)
@@ -56,7 +56,9 @@ def arrived_on_loopback(request: Request) -> bool:
 
 def check_host(request: Request, snapshot: Snapshot) -> None:
     """Refuse a name that a web page could have pointed at this machine."""
-    host = re.sub(r":\d*\Z", "", header(request, b"host").lower()).strip("[]").removesuffix(".")
+    host = (
+        re.sub(r":\d*\Z", "", header(request.scope, b"host").lower()).strip("[]").removesuffix(".")
+    )
     own_address = (request.scope.get("server") or ("",))[0]
     named = host in _VENDORS_HOSTS or host in snapshot.server.allowed_hosts
     if not (_is_loopback(host) or named or host == own_address):
@@ -73,7 +75,7 @@ def check_origin(request: Request) -> None:
 
 def next_via(request: Request, own: str) -> str:
     """The Via to send on. Other gateways' marks are kept, so a loop through replicas ends too."""
-    if not header(request, b"via"):
+    if not header(request.scope, b"via"):
         return own
     hops = _GATEWAY_HOP.findall(",".join(request.headers.getlist("via")))
     if own in hops or len(hops) >= _MAX_HOPS:

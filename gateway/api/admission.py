@@ -86,7 +86,7 @@ class Admission:
             raise GatewayError(403, "unauthorized", message)
         client, own_key = access.identify(request, key, snapshot)
         memory = Memory(gateway.memory, client.name, leave_room=len(snapshot.clients) > 1)
-        fresh = "no-cache" in header(request, b"cache-control").lower()
+        fresh = "no-cache" in header(request.scope, b"cache-control").lower()
         caller = Caller(request.scope[REQUEST_ID], client.name, via, memory, own_key, fresh)
         allowance = Allowance(gateway.limits, client.quota)
         return RequestContext(self._operation.name, snapshot, client, caller, allowance, key)

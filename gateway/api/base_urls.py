@@ -1,6 +1,5 @@
 """Leading a vendor's client to its protocol: by the Host that it asks for, or by telling it."""
 
-from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.messages import header
@@ -17,7 +16,7 @@ class ByHost:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            host = header(Request(scope), b"host").partition(":")[0].lower().removesuffix(".")
+            host = header(scope, b"host").partition(":")[0].lower().removesuffix(".")
             if (prefix := _PREFIXES.get(host)) and scope["path"] not in _EVERYWHERE:
                 root = scope.get("root_path", "")
                 scope = {**scope, "path": root + prefix + scope["path"].removeprefix(root)}

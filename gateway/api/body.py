@@ -19,7 +19,9 @@ WATCH_AFTER_SECONDS = 0.05
 
 
 async def read_body(request: Request, memory: Memory) -> bytes:
-    declared = float(length) if (length := header(request, b"content-length")).isdecimal() else 0
+    declared = (
+        float(length) if (length := header(request.scope, b"content-length")).isdecimal() else 0
+    )
     if declared > MAX_BODY_BYTES:
         raise _too_large()
     # A body is copied once. One that will not fit is refused before any of it is read.

@@ -6,15 +6,16 @@ from urllib.parse import parse_qsl
 import orjson
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Scope
 
 from gateway.errors import GatewayError, bad_request
 
 MAX_PARAMETERS = 200
 
 
-def header(request: Request, name: bytes) -> str:
+def header(scope: Scope, name: bytes) -> str:
     """Empty if it is absent. Starlette's own look-up raises and catches for each that is."""
-    for key, value in request.scope["headers"]:
+    for key, value in scope["headers"]:
         if key == name:
             return str(value, "latin-1")
     return ""

@@ -21,6 +21,8 @@ class Caller:
     """The caller's own upstream key, where keys are forwarded."""
     fresh: bool = False
     """The caller asked to bypass the cache."""
+    private: bool = False
+    """The request holds a value that no cache may keep."""
     deadline: float | None = None
     """For the whole request, however many steps it takes."""
     gone: bool = False

@@ -19,7 +19,7 @@ from gateway.answers.citations import Citations
 from gateway.bounds.turns import in_turns
 from gateway.config.answer import Model
 from gateway.endpoints import ANSWER, SEARCH
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, outcome_of
 from gateway.model.answer import Answer, Evidence, Question, Source
 from gateway.model.query import PageText
 from gateway.model.result import Result, Row
@@ -107,11 +107,15 @@ class Answerer:
         masked = partial(Screen(context).masked, least=Action.REDACT)
 
         def choose() -> list[Source]:
-            # An intranet's page can hold what must not reach the model.
-            return [
-                each._replace(title=masked(each.title), text=masked(each.text))
-                for each in chosen.sources_of(rows, about, budget)
+            # An intranet's page can hold what must not reach the model. A cut could split a
+            # value beyond recognition, so the masking comes first.
+            safe = [
+                replace(
+                    r, title=masked(r.title), snippet=masked(r.snippet), content=masked(r.content)
+                )
+                for r in rows
             ]
+            return chosen.sources_of(safe, about, budget)
 
         size = sum(len(row.content) for row in rows)
         return Evidence(question, queries, await in_turns(choose, size))
@@ -160,7 +164,7 @@ class Answerer:
         stored = None if context.caller.fresh else await self._cache.get(key)
         reply = stored or await self._ask_for_plan(context, model, prompts)
         queries = plan.queries_in(reply.decode(errors="replace"), limit)
-        if queries and not stored:
+        if queries and not (stored or context.caller.private):
             self._cache.put(key, reply)
         return queries or [text]
 
@@ -184,19 +188,13 @@ class Answerer:
     async def _search(
         self, context: RequestContext, question: Question, queries: Sequence[str]
     ) -> tuple[list[Result], list[str]]:
-        async def one(text: str) -> Result | GatewayError:
-            try:
-                return (await self._searcher.search(context, [replace(question.query, text=text)]))[
-                    0
-                ]
-            except GatewayError as error:
-                return error.copy()
-
-        outcomes = await asyncio.gather(*map(one, queries))
+        asked = ([replace(question.query, text=text)] for text in queries)
+        searches = (outcome_of(self._searcher.search(context, each)) for each in asked)
+        outcomes = await asyncio.gather(*searches)
         errors = [each for each in outcomes if isinstance(each, GatewayError)]
         if len(errors) == len(outcomes):
             raise errors[0]
-        results = [each for each in outcomes if isinstance(each, Result)]
+        results = [each[0] for each in outcomes if isinstance(each, list)]
         return results, [f"a search failed: {error.code}" for error in errors]
 
     async def _client(self) -> "Chat":

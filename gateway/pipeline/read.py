@@ -1,14 +1,15 @@
 """A read: check the URL, fetch the page by the reader or a scraper, filter it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import RESOLVE, SCRAPE
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, outcome_of
 from gateway.model.query import PageRequest
 from gateway.model.result import Origin, Page
 from gateway.pipeline.context import RequestContext
@@ -30,21 +31,12 @@ class Reader:
 
     async def read(self, context: RequestContext, requests: Sequence[PageRequest]) -> list[Page]:
         """A page for each request. None is fetched unless all are allowed. Raises GatewayError."""
-        requests = await Screen(context).pages(requests)
-        checks = [self._begin(context, request, None) for request in requests]
+        checks, reads = await self._prepare(context, requests)
         for check in checks:
             await check.before_sending()
-        slots = asyncio.Semaphore(MAX_PARALLEL_READS)
-
-        async def one(request: PageRequest, check: UrlCheck) -> Page:
-            async with slots:
-                return await self._read(context, request, check)
-
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [
-                    group.create_task(one(*pair)) for pair in zip(requests, checks, strict=True)
-                ]
+                tasks = [group.create_task(read()) for read in reads]
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         return [task.result() for task in tasks]
@@ -53,24 +45,28 @@ class Reader:
         self, context: RequestContext, requests: Sequence[PageRequest]
     ) -> list[Page | GatewayError]:
         """A page or a failure for each request. Raises GatewayError if the caller may read none."""
-        requests = await Screen(context).pages(requests)
-        checks = [self._begin(context, request, None) for request in requests]
-        slots = asyncio.Semaphore(MAX_PARALLEL_READS)
-
-        async def one(request: PageRequest, check: UrlCheck) -> Page | GatewayError:
-            try:
-                async with slots:
-                    return await self._read(context, request, check)
-            except GatewayError as error:
-                return error.copy()
-
-        return await asyncio.gather(*map(one, requests, checks))
+        _, reads = await self._prepare(context, requests)
+        return await asyncio.gather(*(outcome_of(read()) for read in reads))
 
     async def read_beside(
         self, context: RequestContext, request: PageRequest, deadline: float
     ) -> Page:
         """For a search, which has a deadline of its own for its pages. Raises GatewayError."""
         return await self._read(context, request, self._begin(context, request, deadline))
+
+    async def _prepare(
+        self, context: RequestContext, requests: Sequence[PageRequest]
+    ) -> tuple[list[UrlCheck], list[Callable[[], Coroutine[Any, Any, Page]]]]:
+        """Each request's check, and a function that reads it when a slot is free."""
+        requests = await Screen(context).pages(requests)
+        checks = [self._begin(context, request, None) for request in requests]
+        slots = asyncio.Semaphore(MAX_PARALLEL_READS)
+
+        async def read(request: PageRequest, check: UrlCheck) -> Page:
+            async with slots:
+                return await self._read(context, request, check)
+
+        return checks, [partial(read, *pair) for pair in zip(requests, checks, strict=True)]
 
     def _begin(
         self, context: RequestContext, request: PageRequest, deadline: float | None

@@ -19,7 +19,7 @@ from gateway.policy.sensitive import Span
 MIN_KEY = 12
 """A shorter key could be an ordinary word."""
 # A client's key may be known only by its hash, so each word that could be one is hashed.
-_KEY_SHAPES = [re.compile(rf"{chars}{{{MIN_KEY},}}+") for chars in (r"[\w-]", "[!-~]")]
+_WORD, _TOKEN = (re.compile(rf"{chars}{{{MIN_KEY},}}+", re.ASCII) for chars in ("[!-~]", r"[\w-]"))
 
 
 class Screen:
@@ -43,6 +43,8 @@ class Screen:
         if not (findings := findings_in(text, self._detectors)):
             return text
         for _, _, kind, action in findings:
+            # What is only reported leaves, and an upstream may echo it.
+            self._context.caller.private |= action is Action.REPORT
             taken = Action.BLOCK if whole and action is Action.REDACT else action
             self._context.guarded[kind, taken.name.lower()] = None
             if taken is Action.BLOCK:
@@ -85,13 +87,13 @@ class Screen:
 
 
 def _own_keys(snapshot: Snapshot, callers_key: str, text: str) -> Iterator[Span]:
-    if not _KEY_SHAPES[1].search(text):
-        return
-    for key in (*snapshot.own_keys, callers_key):
-        start = text.find(key) if len(key) >= MIN_KEY else -1
-        while start >= 0:
-            yield start, start + len(key), "gateway_key"
-            start = text.find(key, start + len(key))
-    for word in (word for shape in _KEY_SHAPES for word in shape.finditer(text)):
-        if (hashed := digest(word[0])) in snapshot.clients or hashed == snapshot.admin_digest:
-            yield *word.span(), "gateway_key"
+    for word in _WORD.finditer(text):
+        for key in (*snapshot.own_keys, callers_key):
+            start = text.find(key, *word.span()) if len(key) >= MIN_KEY else -1
+            while start >= 0:
+                yield start, start + len(key), "gateway_key"
+                start = text.find(key, start + len(key), word.end())
+        for token in {word[0], *_TOKEN.findall(word[0])}:
+            if (hashed := digest(token)) in snapshot.clients or hashed == snapshot.admin_digest:
+                for found in re.finditer(re.escape(token), word[0]):
+                    yield word.start() + found.start(), word.start() + found.end(), "gateway_key"

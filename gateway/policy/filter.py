@@ -1,30 +1,16 @@
-"""The reply filter: one walk over every block, known or not. Its input is never changed."""
+"""The filter: what may be delivered of a search's reply, or of a page."""
 
 import re
-from itertools import chain, islice
-from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import IMAGES, Endpoint, Json
-from gateway.policy import fields
+from gateway.endpoints import Endpoint, Json
 from gateway.policy.decisions import Decisions
-from gateway.policy.fields import CONTAINERS, Role
-from gateway.policy.google import is_google
-from gateway.policy.hosts import breadcrumb_host, host_of
 from gateway.policy.invisible import visible
-from gateway.policy.judge import LONG_LABEL, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
+from gateway.policy.judge import MALFORMED, Verdict
 from gateway.policy.markdown import filter_links
 from gateway.policy.policy import EndpointPolicy
-from gateway.policy.wrappers import shows_other_sites, unwrap
-
-MAX_DEPTH = 32
-"""Anything nested deeper is dropped unread."""
-
-_GONE: Any = object()
-_SETTLED = fields.TEXT_FIELDS | fields.SOURCES
+from gateway.policy.walk import Walk
 
 
 class Filtered(Struct, frozen=True):
@@ -38,7 +24,7 @@ def filter_reply(
     reply: Json, endpoint: Endpoint, policy: EndpointPolicy, limit: int | None = None
 ) -> Filtered:
     """What may be delivered of a search's reply, with its main list then cut to `limit` rows."""
-    walk = _Walk(policy, Decisions())
+    walk = Walk(policy, Decisions())
     blocks = walk.blocks(visible(reply) if policy.restricted else reply, endpoint, limit)
     # Where breadcrumbs decide, a page whose rows are all settled waits for nothing.
     settled = policy.trust_displayed_link and not walk.decisions.unresolved
@@ -47,7 +33,7 @@ def filter_reply(
 
 def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
     """What may be delivered of a page. Its URL has passed, and is the source of its text."""
-    walk = _Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
+    walk = Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
     reply = visible(reply) if policy.restricted else reply
     page = dict(walk.members(reply, True, 0, all_links=True))
     for name in ("text", "markdown"):
@@ -67,257 +53,3 @@ def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> tuple[str, Verdict
                 if not (verdict := policy.pages.link(link)).allowed and verdict is not MALFORMED:
                     return link, verdict
     return None
-
-
-class _Walk:
-    """`sourced` says that an enclosing item has passed, and so vouches for plain text."""
-
-    def __init__(self, policy: EndpointPolicy, decisions: Decisions) -> None:
-        self.policy = policy
-        self.judge = policy.pages.link
-        self.decisions = decisions
-        self.opaque: list[str] = []
-        self.block = ""
-        self.main: str | None = None
-        self.refused_links = 0
-        self.trusted = False
-        self.first_pass: Verdict | None = None
-        self.last_refusal = NO_SOURCE
-        self.linked: dict[int, tuple[Json, Any]] = {}
-
-    def blocks(self, reply: Json, endpoint: Endpoint, limit: int | None) -> Json:
-        self.main = endpoint.rows or _first_list(reply)
-        loose, blocks = self.loose_fields(reply), {}
-        for name, value in reply.items():
-            self.block = name
-            if name == self.main:
-                kept = self.rows(value, limit, endpoint is IMAGES)
-            elif type(value) not in CONTAINERS:
-                kept = value if name in fields.BOOKKEEPING or name in loose else _GONE
-            elif name == "knowledgeGraph" and type(value) is dict:
-                kept = self.knowledge_graph(value)
-            else:
-                kept = self.member(name, value, name in fields.PROMPT_BLOCKS, 0)
-            if kept is not _GONE:
-                blocks[name] = kept
-        return blocks
-
-    def loose_fields(self, reply: Json) -> Json:
-        """Unknown top-level values are judged together, as one item."""
-        loose = {
-            name: value
-            for name, value in reply.items()
-            if type(value) not in CONTAINERS and name not in fields.BOOKKEEPING
-        }
-        kept = self.item(loose, False, 0) if loose else _GONE
-        return {} if kept is _GONE else kept
-
-    def rows(self, rows: list[Any], limit: int | None, images: bool) -> list[Any]:
-        kept, decisions, sourced = [], self.decisions, self.block in fields.PROMPT_BLOCKS
-        for row in rows:
-            pause()
-            self.first_pass, self.last_refusal = None, NO_SOURCE
-            if type(row) is not dict:
-                link, title, passed = row, None, row if self.passes(row) else _GONE
-            else:
-                link, title = row.get("link") or row.get("website"), row.get("title")
-                shown = not images or "imageUrl" not in row or self.shows(row["imageUrl"])
-                passed = self.item(row, sourced, 1) if shown else _GONE
-
-            if passed is not _GONE:
-                kept.append(passed)
-                decisions.rows.append((link, title, self.first_pass or UNSOURCED))
-            else:
-                decisions.rows.append((link, title, self.last_refusal))
-                decisions.unresolved += self.last_refusal is OPAQUE
-        decisions.filtered = len(rows) - len(kept) - decisions.unresolved
-        if self.policy.pages.ranks:
-            kept = _ranked(kept, decisions)
-        kept = kept[:limit][: self.policy.max_results]
-        decisions.delivered = len(kept)
-        if self.trusted:
-            passed = (verdict for _, _, verdict in decisions.rows if verdict.allowed)
-            decisions.by_breadcrumb = sum(v.by_breadcrumb for v in islice(passed, len(kept)))
-        return kept
-
-    def knowledge_graph(self, graph: Json) -> Any:
-        # The description comes from one site, and the entity belongs to another.
-        if "descriptionLink" in graph and not self.passes(graph["descriptionLink"]):
-            graph = {k: v for k, v in graph.items() if k not in fields.FROM_DESCRIPTION_LINK}
-        return self.item(graph, False, 1)
-
-    def item(self, item: Json, sourced: bool, depth: int) -> Any:
-        if "website" in item and not self.passes(item["website"], item):
-            return _GONE
-        if "link" in item:
-            # Most links pass, and asking the judge directly saves them a call.
-            if (verdict := self.judge(item["link"])).allowed:
-                self.first_pass = self.first_pass or verdict
-            elif not self.passes(item["link"], item):
-                return _GONE
-            if self.block == "shopping" and _is_google_page(item["link"]):
-                # Google's page for an offer does not say whose offer it is.
-                if self.policy.needs_source:
-                    return self.refuse(NO_SOURCE)
-                if denial := self.denied_label(item):
-                    return self.refuse(denial)
-        elif "website" not in item:
-            if fields.is_prompt(item, self.block):
-                return item
-            links = () if fields.TEXT_FIELDS.issuperset(item) else tuple(fields.own_links(item))
-            for link in links:
-                if not self.passes(link, item):
-                    return _GONE
-            if not links and not sourced:
-                return self.unsourced(item, depth)
-        return self.members(item, True, depth)
-
-    def unsourced(self, item: Json, depth: int) -> Any:
-        """An object with no link of its own. Any links deeper inside it speak for its text."""
-        if denial := self.denied_label(item):
-            return self.refuse(denial)
-        refused_before = self.refused_links
-        kept = self.members(item, False, depth)
-        if self.refused_links > refused_before:
-            return _GONE if self.block == self.main else self.linked_parts(kept)
-        if self.policy.needs_source and self.linked_parts(kept) is _GONE:
-            return self.refuse(NO_SOURCE)
-        return kept
-
-    def linked_parts(self, value: Any) -> Any:
-        """Of a filtered value, only the items that have a link of their own."""
-        pause()
-        if type(value) is list:
-            return [part for part in map(self.linked_parts, value) if part is not _GONE] or _GONE
-        if type(value) is not dict:
-            return _GONE
-        # Each enclosing object asks again, and would walk this one once more for every level.
-        if id(value) not in self.linked:
-            parts = value
-            if not any(fields.own_links(value)):
-                members = ((name, self.linked_parts(member)) for name, member in value.items())
-                parts = {name: part for name, part in members if part is not _GONE} or _GONE
-                self.linked[id(parts)] = parts, parts
-            self.linked[id(value)] = value, parts
-        return self.linked[id(value)][1]
-
-    def denied_label(self, item: Json) -> Verdict | None:
-        if not self.policy.restricted:
-            return None
-        if fields.has_long_label(item):
-            return LONG_LABEL
-        by_host = map(self.policy.pages.denial, fields.labelled_hosts(item))
-        by_name = map(self.policy.pages.denial_of_name, fields.labelled_names(item))
-        return next(filter(None, chain(by_host, by_name)), None)
-
-    def members(self, item: Json, sourced: bool, depth: int, all_links: bool = False) -> Json:
-        kept = item
-        settled = fields.TEXT_FIELDS if all_links else _SETTLED
-        for name, value in item.items():
-            if name in settled and type(value) not in CONTAINERS:
-                continue
-            new = self.member(name, value, sourced, depth)
-            if new is not value:
-                kept = dict(item) if kept is item else kept
-                if new is _GONE:
-                    del kept[name]
-                else:
-                    kept[name] = new
-        return kept
-
-    def member(self, name: str, value: Any, sourced: bool, depth: int) -> Any:
-        pause()
-        if sourced and name in fields.BAGS and type(value) is dict and depth < MAX_DEPTH:
-            return self.members(value, True, depth + 1, all_links=True)
-        if (role := fields.role_of(name)) is Role.KEYED_BY_URL:
-            return self.value(Role.UNKNOWN, value, True, depth) if self.passes(name) else _GONE
-        return self.value(role, value, sourced, depth)
-
-    def value(self, role: Role, value: Any, sourced: bool, depth: int) -> Any:
-        if fields.is_link(role, value) and not self.passes(value):
-            return _GONE
-        if type(value) not in CONTAINERS:
-            return _GONE if role is Role.MEDIA and not self.shows(value) else value
-        if depth >= MAX_DEPTH:
-            return _GONE
-        if type(value) is dict:
-            return self.item(value, sourced, depth + 1)
-        return self.entries(role, value, sourced, depth + 1)
-
-    def entries(self, role: Role, entries: list[Any], sourced: bool, depth: int) -> list[Any]:
-        # In a block of bare values, nothing but a link can show a source.
-        links_only = depth == 1 and not sourced and self.policy.needs_source
-        kept = []
-        for entry in entries:
-            pause()
-            if type(entry) is dict:
-                entry = self.item(entry, sourced, depth + 1)
-            elif links_only and not fields.is_link(role, entry):
-                continue
-            else:
-                entry = self.value(role, entry, sourced, depth)
-            if entry is not _GONE:
-                kept.append(entry)
-        return kept
-
-    def passes(self, link: Any, item: Json | None = None) -> bool:
-        verdict = self.judge(link)
-        if verdict is OPAQUE:
-            verdict = self.by_breadcrumb(link, item or {})
-        if verdict.allowed:
-            self.first_pass = self.first_pass or verdict
-            return True
-        pause()
-        self.refused_links += 1
-        self.refuse(verdict)
-        return False
-
-    def passes_in_text(self, link: str, is_image: bool) -> bool:
-        return self.shows(link) if is_image else self.passes(link)
-
-    def by_breadcrumb(self, link: str, item: Json) -> Verdict:
-        host = breadcrumb_host(item.get("displayedLink"))
-        verdict = self.policy.pages.host(host) if host else None
-        if host and verdict:
-            if not verdict.allowed:
-                return verdict
-            if self.policy.trust_displayed_link and not shows_other_sites(host):
-                self.trusted = True
-                return replace(verdict, by_breadcrumb=True)
-        self.opaque.append(link)
-        return OPAQUE
-
-    def shows(self, media: object) -> bool:
-        verdict = self.policy.media.link(media)
-        if not verdict.allowed:
-            self.refuse(verdict)
-        return verdict.allowed
-
-    def refuse(self, verdict: Verdict) -> Any:
-        self.last_refusal = verdict
-        self.decisions.refusals[verdict] = None
-        return _GONE
-
-
-def _ranked(kept: list[Any], decisions: Decisions) -> list[Any]:
-    """Stable. The decisions move too, so that they still say which rows the cut takes."""
-    ranks = [verdict.rank for _, _, verdict in decisions.rows if verdict.allowed]
-    if not any(ranks):
-        return kept
-    decisions.rows.sort(key=lambda row: row[2].rank)
-    rows = (kept[index] for index in sorted(range(len(kept)), key=ranks.__getitem__))
-    return [
-        {**row, "position": position} if type(row) is dict and "position" in row else row
-        for position, row in enumerate(rows, 1)
-    ]
-
-
-def _is_google_page(link: Any) -> bool:
-    host = host_of(link)
-    return host is not None and is_google(host) and unwrap(link, host) is None
-
-
-def _first_list(reply: Json) -> str | None:
-    """The main list of a reply whose endpoint names none."""
-    lists = [name for name, value in reply.items() if type(value) is list]
-    return "organic" if "organic" in lists else next(iter(lists), None)

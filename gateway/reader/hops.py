@@ -68,7 +68,9 @@ class Hops:
                     or hop.get("status", 0) >= 429
                 )
                 seconds = min(FAILURE_SECONDS, self._cache.ttl) if failed else self._cache.ttl
-                self._cache.put(key, orjson.dumps(hop | {"until": time.time() + seconds}), seconds)
+                if not visit.step.caller.private:
+                    stored = orjson.dumps(hop | {"until": time.time() + seconds})
+                    self._cache.put(key, stored, seconds)
         if "error" in hop:
             raise unreadable(hop["error"], final=hop["final"])
         return hop

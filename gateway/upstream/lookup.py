@@ -136,7 +136,7 @@ class ReplyLookup:
         received = await self._client.send(upstream, exchange, step)
         step.lookups.append(Lookup(hit=False))
         content = exchange.endpoint.rows or exchange.endpoint.cached_if
-        if content and all(reply.get(content) for reply in received.replies):
+        if content and not step.caller.private and all(r.get(content) for r in received.replies):
             self._cache.put(key, received.body, upstream.cache_seconds)
         return received
 

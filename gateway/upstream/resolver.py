@@ -18,9 +18,9 @@ from gateway.errors import GatewayError
 from gateway.model.caller import Caller
 from gateway.model.query import Query
 from gateway.model.step import Step
-from gateway.policy.filter import MAX_DEPTH
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.query import NO_STEERING
+from gateway.policy.walk import MAX_DEPTH
 from gateway.state.cache import Cache
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.health import Health, HealthBoard

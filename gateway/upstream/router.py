@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from gateway.bounds.budget import NoMemory
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, outcome_of
 from gateway.model.step import Step
 from gateway.providers.base import Unsupported
 from gateway.upstream.failures import Blame, UpstreamError
@@ -52,10 +52,7 @@ class Router:
             health = self._board.of(upstream)
             if health.benched_for and not health.available and anyone_available:
                 return health.benched_for
-            try:
-                return await ask(upstream)
-            except GatewayError as error:
-                return error.copy()
+            return await outcome_of(ask(upstream))
 
         # Every wait below is bounded by the step's deadline, which is what ends stragglers.
         anyone_available = any(self._board.of(upstream).available for upstream in route.upstreams)

@@ -221,3 +221,13 @@ async def test_every_door_answers(answering, web, model, site, capsys):
     assert await asyncio.to_thread(main, ["ask", SIMPLE, "--config", str(site.config)]) == 0
     out, err = capsys.readouterr()
     assert (f"Yes [2].\n\n[2] Title 4  {link}" in out, "Searching for" in err) == (True, True)
+
+
+async def test_no_part_of_a_credential_that_a_cut_would_split_reaches_the_model(
+    answering, model, upstream
+):
+    gateway, found = await answering(settings="read_pages = 0"), page("https://ok.example/a")
+    found["organic"][0]["snippet"] = f"{'fox ' * 71}AKIA" + "ABCDEFGH23456722"
+    upstream.answers(found)
+    await ask(gateway)
+    assert (b"fox [redacted]" in model.seen[0].body, b"AKIA" in model.seen[0].body) == (True, False)

@@ -145,3 +145,11 @@ def test_a_mistake_names_its_fix(site, guard, fix):
     with pytest.raises(ConfigError) as raised:
         site.load()
     assert fix in str(raised.value)
+
+
+async def test_a_reported_value_that_an_upstream_echoes_is_in_no_cache(start, upstream):
+    gateway = await start(policy=f'{DENY}\n[guard]\nsecrets = "report"', ttl=60)
+    assert AWS in (await gateway.search(AWS)).text
+    assert gateway.gateway.cache.bytes == 0
+    await gateway.search("plain")
+    assert gateway.gateway.cache.bytes > 0

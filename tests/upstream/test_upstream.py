@@ -208,3 +208,16 @@ async def test_a_key_echoed_with_escapes_is_scrubbed_and_never_cached(start, ups
     upstream.answers(f'{{"organic": [{{"link": "{OK}", "title": "{echo}"}}]}}'.encode())
     for _ in ("miss", "hit"):
         assert (await gateway.search()).json()["organic"][0]["title"] == "[key]"
+
+
+async def test_a_search_is_freed_without_waiting_for_the_collector(gateway):
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert (await gateway.search()).is_success
+        gc.collect()
+        kinds = {type(garbage).__module__ for garbage in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert [kind for kind in kinds if str(kind).startswith("gateway.")] == []

@@ -56,7 +56,7 @@ def _admit(request: Request, snapshot: Snapshot) -> None:
 
 def _admin_key(request: Request) -> str:
     """A browser sends it as the password of any user name."""
-    scheme, _, credentials = header(request, b"authorization").partition(" ")
+    scheme, _, credentials = header(request.scope, b"authorization").partition(" ")
     if scheme.lower() != "basic":
         return access.presented_key(request)
     try:

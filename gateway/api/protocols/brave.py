@@ -101,6 +101,8 @@ PROTOCOL = Protocol(
     ],
     vendor="brave",
     prefixes=["/brave"],
-    key=lambda request: header(request, b"x-subscription-token").strip() or presented_key(request),
+    key=lambda request: (
+        header(request.scope, b"x-subscription-token").strip() or presented_key(request)
+    ),
     error=_error,
 )

@@ -63,7 +63,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
 
 def _key(request: Request) -> str:
     """SearXNG has no keys, so clients can only put one in the URL, as a password."""
-    scheme, _, pair = header(request, b"authorization").partition(" ")
+    scheme, _, pair = header(request.scope, b"authorization").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
             return b64decode(pair).decode().partition(":")[2]

@@ -132,7 +132,7 @@ def _with_summary(page: Page | Result, snapshot: Snapshot) -> Json:
 def _key(request: Request) -> str:
     if b"format=json" in request.scope["query_string"].split(b"&"):
         raise wrong_base_url("/searxng")
-    if not (key := presented_key(request)) and header(request, b"x-subscription-token"):
+    if not (key := presented_key(request)) and header(request.scope, b"x-subscription-token"):
         raise wrong_base_url("/brave/res/v1/web/search")
     return key
 
