@@ -48,7 +48,7 @@ bench: .venv-bench/.ready .venv-litellm/.ready
 .venv-bench/.ready: .venv/.dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-bench
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-bench -c constraints.txt \
-		-e ".[mcp,redis,tls]" granian uvicorn httptools
+		-e ".[mcp,postgres,redis,tls]" granian uvicorn httptools
 	@touch $@
 
 .venv-litellm/.ready: benchmarks/requirements.txt | .venv/.dev

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
@@ -16,6 +17,7 @@ from gateway.config.live import LiveConfig
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
 from gateway.errors import ConfigError, Fault
+from gateway.history.recorder import Recorder
 from gateway.observe.audit import audit_line
 from gateway.observe.output import LineWriter, configure_logging
 from gateway.observe.record import Record
@@ -27,6 +29,7 @@ from gateway.pipeline.sources import PageSources
 from gateway.reader.walk import PageWalker
 from gateway.state.cache import Cache
 from gateway.state.limits import Limits
+from gateway.state.quota import Quota
 from gateway.state.redis_link import RedisLink
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.health import HealthBoard
@@ -34,6 +37,9 @@ from gateway.upstream.lookup import ReplyLookup
 from gateway.upstream.resolver import Resolver
 from gateway.upstream.router import Router
 from gateway.upstream.steering import SteeredSearch
+
+if TYPE_CHECKING:
+    from gateway.observe.traces import Traces
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +50,6 @@ class Gateway:
     def __init__(self, loader: Loader, transport: httpx.AsyncBaseTransport) -> None:
         """Raises ConfigError. The transport is closed when the gateway stops."""
         self.config = LiveConfig(loader)
-        self._path = loader.path
         snapshot = self.config.snapshot
         self.redis = RedisLink(url) if (url := snapshot.server.redis_url) else None
         self.cache, self.page_cache = Cache(self.redis), Cache(self.redis)
@@ -66,6 +71,8 @@ class Gateway:
         self.answerer = Answerer(self.searcher, self.reader, self.cache)
 
         self.stats = Stats()
+        self.history = Recorder()
+        self._traces: Traces | None = None
         self.audit: LineWriter | None = None
         self.via = f"1.1 serpgate-{secrets.token_hex(6)}"
         self.on_import: Callable[[], None] = lambda: None
@@ -80,17 +87,27 @@ class Gateway:
 
     def record(self, record: Record) -> None:
         self.stats.add(record)
+        line = audit_line(record)
+        self.history.add(record, line)
         if self.audit:
-            self.audit.write(audit_line(record))
+            self.audit.write(line)
+        if self._traces:
+            self._traces.add(record)
 
     @asynccontextmanager
-    async def running(self, *, audit: bool = True) -> AsyncIterator[None]:
+    async def running(self, *, audit: bool = True, history: bool = True) -> AsyncIterator[None]:
+        """A command's own requests are in neither."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.aclose)
+            if history:
+                await stack.enter_async_context(self.history.running())
+                if traces := _open_traces():
+                    self._traces = traces
+                    stack.push_async_callback(asyncio.to_thread, traces.close)
+            stack.push_async_callback(self._close_limits)
             stack.push_async_callback(self._resolver.aclose)
             stack.push_async_callback(self.walker.workers.aclose)
             stack.push_async_callback(self.answerer.aclose)
-            stack.push_async_callback(self._close_limits)
             self._apply(self.config.snapshot)
             if audit:
                 self.audit = LineWriter(STDOUT)
@@ -100,10 +117,19 @@ class Gateway:
             if self.redis:
                 self.keep_running(self.redis.run())
                 self.keep_running(self.limits.run())
+                self.keep_running(
+                    self.limits.spending.run(lambda: self.config.snapshot.teams.values())
+                )
             yield
 
     async def _close_limits(self) -> None:
-        await self.limits.close({client.name for client in self.config.snapshot.clients.values()})
+        await self.limits.close({quota.client for quota in self._quotas()})
+
+    def _quotas(self) -> list[Quota]:
+        snapshot = self.config.snapshot
+        return [c.quota for c in snapshot.clients.values()] + [
+            t.quota for t in snapshot.teams.values()
+        ]
 
     def _apply(self, snapshot: Snapshot) -> None:
         configure_logging(snapshot.server.log_level)
@@ -112,6 +138,7 @@ class Gateway:
         # Turning the cache off turns it off for pages too, unless they have a time of their own.
         keeps_pages = cache.ttl_seconds or "ttl_seconds" in reader.model_fields_set
         self.page_cache.configure(reader.ttl_seconds if keeps_pages else 0, half)
+        self.history.configure(snapshot.history)
         self.walker.workers.configure(reader.workers)
         self.board.configure(snapshot.upstreams.values())
         self.slots.limit = snapshot.server.max_in_flight
@@ -119,13 +146,31 @@ class Gateway:
 
     async def open_ledger(self) -> None:
         """Better to refuse to start than to refuse every request."""
-        if any(client.quota.per_day for client in self.config.snapshot.clients.values()):
+        budgets = any(team.budget is not None for team in self.config.snapshot.teams.values())
+        if budgets or any(quota.per_day for quota in self._quotas()):
             try:
                 await self.limits.open()
             except (sqlite3.Error, OSError) as error:
                 why = error.strerror if isinstance(error, OSError) else error
                 problem = f"cannot hold the daily counts ({why}); name a writable folder"
-                raise ConfigError([Fault(shown(self._path), "server.state_dir", problem)]) from None
+                raise ConfigError(
+                    [Fault(shown(self.config.path), "server.state_dir", problem)]
+                ) from None
+
+
+def _open_traces() -> "Traces | None":
+    """Only where the standard variables name somewhere to send them."""
+    named = ("TRACES_EXPORTER", "EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT")
+    given = [value for name in named if (value := os.environ.get(f"OTEL_{name}"))]
+    if not given or "none" in given:
+        return None
+    try:
+        from gateway.observe.traces import Traces
+
+        return Traces()
+    except (ImportError, LookupError):
+        log.warning("OTEL_* asks for traces, but the otel extra or that exporter is not installed")
+        return None
 
 
 def _report_crash(task: asyncio.Task[None]) -> None:

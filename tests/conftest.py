@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import shutil
 import signal
@@ -10,10 +11,12 @@ from hypothesis import settings
 from gateway.cli import main, serving
 from gateway.config import files
 from gateway.config.loader import Loader
+from gateway.history import recorder
 from gateway.server import listener
 from gateway.upstream import retry
 from tests.support import missing, tripwire
 from tests.support.gateway import Process, Running, Site
+from tests.support.postgres import BIN, Postgres
 from tests.support.redis import Redis
 from tests.support.sockets import Sockets
 from tests.support.upstream import Upstream
@@ -63,6 +66,7 @@ def site(tmp_path, upstream):
 def start(stack, site, monkeypatch):
     """Start a gateway in this process: `await start(*tables, policy=..., main=...)`."""
     monkeypatch.setattr(listener, "LAST_CALL_SECONDS", 0)
+    monkeypatch.setattr(recorder, "FLUSH_SECONDS", 0.05)
 
     async def start(*tables, policy=None, **options):
         if tables or options:
@@ -116,6 +120,39 @@ def new_redis(stack):
 @pytest.fixture
 async def redis(new_redis):
     return await new_redis()
+
+
+@pytest.fixture(scope="session")
+def _postgres():
+    if BIN is None:
+        missing("PostgreSQL's server is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(_postgres):
+    """A running server, with an empty database at its `url`."""
+    _postgres.renew()
+    return _postgres
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def history_table(request):
+    url = request.param == "postgres" and request.getfixturevalue("postgres").url
+    return f'[history]\nurl = "{url}"\n' if url else "[history]\n"
+
+
+@pytest.fixture
+def command(cli, site):
+    """The JSON of a command that reads the history."""
+
+    async def command(*arguments):
+        status, output = await cli(*arguments, "--json", "--config", site.config)
+        assert status == 0, output
+        return json.loads(output)
+
+    return command
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ NAME = "model"
 MAX_CHARACTERS = 20_000
 MAX_BYTES = 20_000_000
 CONNECT_SECONDS = 5
+_MAX_TOKENS = 10**8
 
 Sink = Callable[[str], Awaitable[None]]
 
@@ -36,6 +37,8 @@ class Chat:
         self, model: Model, prompts: tuple[str, str], step: Step, sink: Sink, **options: Any
     ) -> None:
         """`prompts` are the system's and the user's. Raises GatewayError."""
+        if payer := step.caller.payer:
+            payer.check()
         started, outcome, billable = time.monotonic(), "cancelled", True
         try:
             async with step.caller.waiting(step.deadline):
@@ -49,7 +52,10 @@ class Chat:
             outcome = error.code
             raise
         finally:
-            step.attempts.append(Attempt(NAME, outcome, time.monotonic() - started, billable, 0))
+            cost, took = model.cost(*step.tokens), time.monotonic() - started
+            step.attempts.append(Attempt(NAME, outcome, started, took, billable, 0, cost))
+            if cost and payer:
+                await payer.pay(cost)
 
     async def _stream(
         self, model: Model, prompts: tuple[str, str], step: Step, sink: Sink, options: Json
@@ -73,16 +79,21 @@ class Chat:
             stream_options={"include_usage": True},
             extra_body=options,
         )
-        size, ending = 0, None
+        size, ending, stated = 0, None, False
         async with chunks:
             async for chunk in chunks:
                 if usage := chunk.usage:
-                    step.tokens = int(usage.prompt_tokens), int(usage.completion_tokens)
+                    counts = int(usage.prompt_tokens), int(usage.completion_tokens)
+                    if stated := all(0 <= count < _MAX_TOKENS for count in counts):
+                        step.tokens = counts
                 for choice in (chunk.choices or [])[:1]:
                     ending = choice.finish_reason or ending
                     if text := choice.delta and choice.delta.content:
                         if (size := size + len(text)) > MAX_CHARACTERS:
                             raise _model_error(f"wrote more than {MAX_CHARACTERS:,} characters")
+                        if not stated:
+                            # A server states them last or never, and a cut stream is paid for too.
+                            step.tokens = _tokens_in(sum(map(len, prompts))), _tokens_in(size)
                         await sink(text)
                 # Chunks that have already arrived would otherwise never give the loop back.
                 await asyncio.sleep(0)
@@ -115,6 +126,10 @@ class _Bounded(httpx2.AsyncByteStream):
 async def _bound(response: httpx2.Response) -> None:
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _Bounded(response.stream)
+
+
+def _tokens_in(characters: int) -> int:
+    return characters // 4 + 1
 
 
 def _failure(error: Exception, model: Model) -> GatewayError:

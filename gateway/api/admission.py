@@ -44,7 +44,7 @@ class Admission:
             body, key = await self._key_in_body(request, self._protocol.key_field)
         context = scope[CONTEXT] = self._context(request, key, via)
 
-        name, crowd = context.client.name, len(context.snapshot.clients) > 1
+        name, crowd = context.client.name, len(context.snapshot.by_name) > 1
         self._take_slot(name, leave_room=crowd)
         try:
             with context.caller.memory as memory:
@@ -85,10 +85,11 @@ class Admission:
             message = "this gateway passes keys on to Serper, so it serves no other vendor's API"
             raise GatewayError(403, "unauthorized", message)
         client, own_key = access.identify(request, key, snapshot)
-        memory = Memory(gateway.memory, client.name, leave_room=len(snapshot.clients) > 1)
+        memory = Memory(gateway.memory, client.name, leave_room=len(snapshot.by_name) > 1)
         fresh = "no-cache" in header(request.scope, b"cache-control").lower()
-        caller = Caller(request.scope[REQUEST_ID], client.name, via, memory, own_key, fresh)
-        allowance = Allowance(gateway.limits, client.quota)
+        allowance = Allowance(gateway.limits, client.quota, client.team)
+        who = request.scope[REQUEST_ID], client.name, via
+        caller = Caller(*who, memory, own_key, fresh, allowance.budget)
         return RequestContext(self._operation.name, snapshot, client, caller, allowance, key)
 
     async def _key_in_body(self, request: Request, field: str) -> tuple[bytes, str]:

@@ -1,14 +1,18 @@
 """Middleware that answers every failure in its protocol's shape, and records every request."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
+from functools import partial
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gateway.api.access import ExpiredKey
+from gateway.api.messages import header
 from gateway.errors import GatewayError, caller_gone
-from gateway.observe.record import Record, cache_of, new_id, query_of, totals_of, upstream_of
+from gateway.observe.record import Record, cache_of, new_id, totals_of, upstream_of
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.screen import Screen
 from gateway.runtime import Gateway
@@ -18,6 +22,7 @@ log = logging.getLogger(__name__)
 REQUEST_ID = "serpgate.request_id"
 CONTEXT = "serpgate.context"
 """The keys of the ASGI scope. A request that was not let in has no context."""
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class Audit:
@@ -54,10 +59,8 @@ class Audit:
         finally:
             if not status:
                 failure = caller_gone()
-            # The server keeps the scope until the connection's next request.
-            context = scope.pop(CONTEXT, None)
-            times = began, time.monotonic() - clock
-            self._gateway.record(self._record(request_id, times, status, failure, context))
+            record = self._record(scope, began, time.monotonic() - clock, status, failure)
+            self._gateway.record(record)
 
     def _response(self, error: GatewayError) -> Response:
         response = self._render(error)
@@ -67,38 +70,38 @@ class Audit:
         return response
 
     def _record(
-        self,
-        request_id: str,
-        times: tuple[float, float],
-        status: int,
-        failure: GatewayError | None,
-        context: RequestContext | None,
+        self, scope: Scope, began: float, seconds: float, status: int, failure: GatewayError | None
     ) -> Record:
+        # The server keeps the scope until the connection's next request.
+        context: RequestContext | None = scope.pop(CONTEXT, None)
         failure = failure or (context.error if context else None)
         status, code = (failure.status, failure.code) if failure else (status, None)
-        if context is None:
-            version = self._gateway.config.snapshot.version
-            return Record(request_id, *times, self._name, version, status, code)
-        snapshot, client, steps = context.snapshot, context.client, context.steps
-        query = query_of(steps) if snapshot.server.log_queries else None
-        if query and context.guarded:
-            # What is only reported has left, but stays out of the log.
-            query = "\n".join(
-                map(Screen(context).masked, (text for step in steps for text in step.asked))
+        snapshot = context.snapshot if context else self._gateway.config.snapshot
+        name, steps = (context.name, context.steps) if context else (self._name, ())
+        head = scope[REQUEST_ID], began, seconds, name, snapshot.version, status, code
+        record = Record(*head, totals_of(steps), steps)
+        if given := header(scope, b"traceparent"):
+            record.traceparent = given if _TRACEPARENT.fullmatch(given) else None
+        if context:
+            _describe(record, context)
+            context.caller.on_late_call = partial(
+                self._gateway.history.add_call, context.client.name, record.team
             )
-        who = client.name, client.policy.name
-        return Record(
-            request_id,
-            *times,
-            context.name,
-            snapshot.version,
-            status,
-            code,
-            *who,
-            totals_of(steps),
-            query,
-            tuple(context.guarded),
-        )
+        elif code == "unauthorized":
+            record.address = (scope.get("client") or [None])[0]
+            record.client = failure.client.name if isinstance(failure, ExpiredKey) else None
+        return record
+
+
+def _describe(record: Record, context: RequestContext) -> None:
+    client = context.client
+    record.client, record.team = client.name, client.team.name if client.team else None
+    record.policy, record.policy_texts = client.policy.name, client.policy.texts
+    record.counted, record.guarded = context.allowance.counted, tuple(context.guarded)
+    if client.log_queries and context.steps:
+        asked = [text for step in context.steps for text in step.asked]
+        # What is only reported has left, but stays out of the log.
+        record.query = "\n".join(map(Screen(context).masked, asked) if context.guarded else asked)
 
 
 def shown_error(error: Exception, request_id: str) -> GatewayError:

@@ -22,6 +22,8 @@ def routes(gateway: Gateway) -> list[Route]:
         }
         if snapshot.restart_needed:
             report["restart_needed"] = snapshot.restart_needed
+        if fault := gateway.history.fault:
+            report["history_fault"] = fault
         ready = not gateway.draining
         if gateway.redis and gateway.redis.fault:
             report["redis_fault"] = f"Redis {gateway.redis.fault}"

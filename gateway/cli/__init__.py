@@ -55,6 +55,11 @@ def _parser() -> argparse.ArgumentParser:
         if "policy" in shared:
             sub.add_argument("--policy", metavar="NAME", help="default: default_policy")
             sub.add_argument("--json", action="store_true", help="print JSON")
+        if "period" in shared:
+            when = "a day, a time such as 2027-01-31T09:00Z, or an age such as 7d"
+            sub.add_argument("--since", metavar="TIME", help=when)
+            sub.add_argument("--until", metavar="TIME", help="the same; a day is included")
+            sub.add_argument("--json", action="store_true", help="print JSON")
         return sub
 
     command("demo", "try it on made-up results, with no key or network", "listen")
@@ -84,6 +89,25 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("--query", type=_text, help="show what would be sent upstream")
     explain.add_argument("--endpoint", choices=list(ENDPOINTS), default="search")
 
+    history = command("history", "show past requests, newest first", "config", "period")
+    history.add_argument("--id", type=_text, help="one request, with all that happened to it")
+    history.add_argument("--client", type=_text, metavar="NAME")
+    history.add_argument("--host", type=_text, help="with its subdomains")
+    outcomes = "ok, failed, filtered, reported, or an error's code"
+    history.add_argument("--outcome", type=_text, metavar="WORD", help=outcomes)
+    history.add_argument("--limit", type=_count, metavar="N", help="default: 50; all with --json")
+
+    usage = command("usage", "show requests, credits and cost", "config", "period")
+    usage.add_argument("--by", choices=["client", "team", "upstream", "day"], default="client")
+    usage.add_argument("--csv", action="store_true", help="print CSV")
+
+    replay = command("replay", "try a draft policy on past requests", "config", "period")
+    replay.add_argument("file", metavar="FILE", help="the draft, or - for standard input")
+    replaced = "the policy that it would replace; default: try it on every request"
+    replay.add_argument("--policy", metavar="NAME", help=replaced)
+    replay.add_argument("--client", type=_text, metavar="NAME")
+    replay.add_argument("--progress", action="store_true", help="show it even without a terminal")
+
     key = command("key", "make a client key")
     key.add_argument("action", choices=["new"])
     key.add_argument("name", metavar="NAME")
@@ -103,3 +127,9 @@ def _text(argument: str) -> str:
     if argument.encode(errors="ignore").decode() != argument:
         raise argparse.ArgumentTypeError("is not valid UTF-8")
     return argument
+
+
+def _count(argument: str) -> int:
+    if not (argument.isdecimal() and 0 < int(argument) < 10**12):
+        raise argparse.ArgumentTypeError("must be a whole number of 1 or more")
+    return int(argument)

@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
             print("\n".join(map(printable, text.split("\n"))), end="", flush=True)
 
     async def once() -> None:
-        async with gateway.running(audit=False):
+        async with gateway.running(audit=False, history=False):
             with own_request(gateway, policy) as context:
                 evidence = await gateway.answerer.gather(context, question, _note)
                 for problem in evidence.failed:

@@ -2,17 +2,23 @@ import asyncio
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from gateway.cli import options, printable
+from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
 from gateway.endpoints import SEARCH
 from gateway.errors import ConfigError, Fault, GatewayError
+from gateway.history.database import Database, HistoryError
+from gateway.history.storage import Storage
 from gateway.model.query import Query
 from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Policy
 from gateway.state.redis_link import RedisLink
 from gateway.upstream.model import Upstream, origin_of
+
+EXPIRY_WARNING_DAYS = 30
 
 
 def run(arguments: Namespace) -> int:
@@ -42,7 +48,18 @@ def run(arguments: Namespace) -> int:
             if "too wide" not in warning or any(u.name not in (steering or ()) for u in routed):
                 print(f"  warning: {warning}")
     if snapshot.anonymous is None:
-        print(f"clients: {len(snapshot.clients):,}")
+        print(f"clients: {len(snapshot.by_name):,}")
+    soon = datetime.now(UTC).date() + timedelta(EXPIRY_WARNING_DAYS)
+    for client in snapshot.by_name.values():
+        if client.expires and client.expires <= soon:
+            verb = "expired" if has_expired(client.expires) else "expires"
+            print(f"  warning: the key of {client.name} {verb} at the end of {client.expires} UTC")
+    if any(team.budget is not None for team in snapshot.teams.values()):
+        for each in snapshot.upstreams.values():
+            if not (each.cost_per_credit or each.provider.cost_field):
+                print(f"  warning: upstream {each.name} has no price, so budgets take it as free")
+    if snapshot.history and snapshot.history.url and not arguments.no_secrets:
+        print(f"history: {_state_of(snapshot.history)}")
     if (url := snapshot.server.redis_url) and not arguments.no_secrets:
         link = asyncio.run(_tried(url))
         if link.fault:
@@ -65,6 +82,14 @@ def _steering(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None
             sent = "".join(f"{call.body!r}{call.query}" for call in calls)
             names += [upstream.name] * all(host in sent for host in applied.steering.allow)
     return names if applied.needs_source else None
+
+
+def _state_of(storage: Storage) -> str:
+    try:
+        with Database.reading(storage):
+            return "ok"
+    except HistoryError as error:
+        return f"warning: {error}"
 
 
 async def _tried(url: str) -> RedisLink:

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> int:
     request = PageRequest(as_link(arguments.url), question=arguments.query)
 
     async def once() -> None:
-        async with gateway.running(audit=False):
+        async with gateway.running(audit=False, history=False):
             with own_request(gateway, policy) as context:
                 page = await read(gateway, context, request)
         if arguments.json:
@@ -38,7 +38,7 @@ async def read(gateway: Gateway, context: RequestContext, request: PageRequest) 
     try:
         (page,) = await gateway.reader.read(context, [request])
     except GatewayError as error:
-        for host, reason in totals_of(context.steps).refused[:1]:
+        for host, reason in list(totals_of(context.steps).refused)[:1]:
             error.message += f" ({host}: {reason})" if host else ""
         raise
     return page

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> int:
     policy = options.policy(arguments, gateway.config.snapshot.policies)
 
     async def once() -> None:
-        async with gateway.running(audit=False):
+        async with gateway.running(audit=False, history=False):
             with own_request(gateway, policy) as context:
                 result = await search(gateway, context, endpoint, arguments.query)
         if arguments.json:

@@ -6,6 +6,7 @@ from gateway.config.files import Unreadable
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import AnswerTable
 from gateway.config.upstreams import checked_url
+from gateway.model.money import from_dollars
 
 MAX_PROMPT_BYTES = 64 * 1024
 
@@ -17,6 +18,11 @@ class Model:
     key: Key | None
     planner_prompt: str | None
     answer_prompt: str | None
+    prices: tuple[int, int]
+    """Of a million tokens in, and out."""
+
+    def cost(self, tokens_in: int, tokens_out: int) -> int:
+        return (tokens_in * self.prices[0] + tokens_out * self.prices[1]) // 10**6
 
 
 def load_model(config: Config) -> Model | None:
@@ -33,6 +39,7 @@ def load_model(config: Config) -> Model | None:
         read_key(config, "answer", sources) if any(sources.values()) else None,
         _prompt(config, table, "planner_prompt_file"),
         _prompt(config, table, "answer_prompt_file"),
+        (from_dollars(table.cost_per_million_in), from_dollars(table.cost_per_million_out)),
     )
 
 

@@ -1,33 +1,77 @@
-"""From `[clients]` to keys that are let in, and who may be let in without one."""
+"""From `[clients]` and `[teams]` to keys that are let in, and who may be let in without one."""
 
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from pathlib import Path
 
+from gateway import providers
 from gateway.config.document import Document
 from gateway.config.files import Files
 from gateway.config.keys import Config, read_digest
 from gateway.config.policies import Policies
-from gateway.config.schema import ClientTable, GatewayFile, ServerTable, any_public
+from gateway.config.schema import ClientTable, GatewayFile, ServerTable, TeamTable, any_public
 from gateway.config.snapshot import Client, Snapshot
-from gateway.state.quota import Quota
+from gateway.model.money import from_dollars
+from gateway.state.quota import TEAM, Quota, Team
 
 ANONYMOUS = "anonymous"
+_NO_TEAM = TeamTable()
 
 
-def load_clients(config: Config, policies: Policies) -> dict[bytes, Client]:
+def load_teams(config: Config, policies: Policies) -> dict[str, Team]:
+    teams = {}
+    for name, table in config.value.teams.items():
+        if table.policy is not None:
+            policies.lookup(config, f"teams.{name}.policy", table.policy)
+        budget = None if table.budget_per_month is None else from_dollars(table.budget_per_month)
+        if budget is not None and not _has_prices(config.value):
+            problem = "would never be spent, since nothing has a price; set cost_per_credit"
+            config.fault(f"teams.{name}.budget_per_month", f"{problem} under each upstream")
+        teams[name] = Team(name, Quota(TEAM + name, None, table.requests_per_day), budget)
+    return teams
+
+
+def _has_prices(file: GatewayFile) -> bool:
+    upstreams = file.upstreams.values()
+    priced = any("cost_per_credit" in each.model_fields_set for each in upstreams)
+    return priced or any(providers.provider(each.provider).cost_field for each in upstreams)
+
+
+def load_clients(config: Config, policies: Policies, teams: dict[str, Team]) -> dict[bytes, Client]:
     clients: dict[bytes, Client] = {}
     for name, table in (config.value.clients or {}).items():
-        if table.policy is None:
-            policy = policies.lookup(config, "default_policy", config.value.default_policy)
-        else:
-            policy = policies.lookup(config, f"clients.{name}.policy", table.policy)
-        digest = _digest(config, name, table)
-        if digest in clients:
-            problem = f"has the same key as clients.{clients[digest].name}; give each its own"
-            config.fault(f"clients.{name}", problem)
-        elif digest and policy:
-            quota = Quota(name, table.requests_per_minute, table.requests_per_day)
-            clients[digest] = Client(name, policy, quota, table)
+        client = _client(config, name, table, policies, teams)
+        for digest in _digests(config, name, table):
+            if digest in clients:
+                problem = f"has the same key as clients.{clients[digest].name}; give each its own"
+                config.fault(f"clients.{name}", problem)
+            elif client:
+                clients[digest] = client
     return clients
+
+
+def _client(
+    config: Config, name: str, table: ClientTable, policies: Policies, teams: dict[str, Team]
+) -> Client | None:
+    """Its own settings win over its team's, and those over the gateway's."""
+    file = config.value
+    if table.team is not None and table.team not in teams:
+        known = f"one of: {', '.join(teams)}" if teams else "a team; add [teams.NAME]"
+        config.fault(f"clients.{name}.team", f"must be {known}")
+    team = file.teams.get(table.team or "") or _NO_TEAM
+    if table.policy is not None:
+        policy = policies.lookup(config, f"clients.{name}.policy", table.policy)
+    elif team.policy is not None:
+        policy = policies.by_name.get(team.policy)
+    else:
+        policy = policies.lookup(config, "default_policy", file.default_policy)
+    settings = (table.log_queries, team.log_queries, file.server.log_queries)
+    log_queries = next(each for each in settings if each is not None)
+    quota = Quota(name, table.requests_per_minute, table.requests_per_day)
+    own_team = teams.get(table.team or "")
+    if policy is None:
+        return None
+    return Client(name, policy, quota, log_queries, own_team, table.expires, table)
 
 
 def load_anonymous(
@@ -58,7 +102,7 @@ def load_anonymous(
                     "`serpgate key new NAME`, or set server.allow_anonymous = true",
                 )
     policy = policies.lookup(config, "default_policy", file.default_policy)
-    return Client(ANONYMOUS, policy, Quota(ANONYMOUS)) if policy else None
+    return Client(ANONYMOUS, policy, Quota(ANONYMOUS), file.server.log_queries) if policy else None
 
 
 def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[bytes, Client]:
@@ -69,10 +113,25 @@ def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[
     if not config.raw or config.has_fault("clients"):
         tables = {client.name: client.table for client in live.clients.values() if client.table}
         config.faulty.clear()
-    standing = {_digest(config, name, table) for name, table in tables.items()}
-    return {digest: client for digest, client in good.clients.items() if digest in standing}
+    standing = {
+        key: table for name, table in tables.items() for key in _digests(config, name, table)
+    }
+    # An edit of its date locks a client out at once too.
+    return {
+        key: replace(client, expires=standing[key].expires)
+        for key, client in good.clients.items()
+        if key in standing
+    }
 
 
-def _digest(config: Config, name: str, table: ClientTable) -> bytes | None:
-    sources = {"key_sha256": table.key_sha256, "key_env": table.key_env, "key_file": table.key_file}
-    return read_digest(config, f"clients.{name}", sources)
+def has_expired(last_day: date | None) -> bool:
+    return last_day is not None and last_day < datetime.now(UTC).date()
+
+
+def _digests(config: Config, name: str, table: ClientTable) -> list[bytes]:
+    others = {"key_env": table.key_env, "key_file": table.key_file}
+    digests = (
+        read_digest(config, f"clients.{name}", {"key_sha256": each, **others})
+        for each in (dict.fromkeys(table.key_sha256) if table.key_sha256 else [None])
+    )
+    return list(filter(None, digests))

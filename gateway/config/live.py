@@ -22,7 +22,7 @@ class LiveConfig:
     def __init__(self, loader: Loader) -> None:
         """Raises ConfigError."""
         files = Files()
-        self._loader = loader
+        self._loader, self.path = loader, loader.path
         self._good = self.snapshot = loader.load(files)
         self._texts = files.texts
         self._watcher = Watcher(files.stamps)

@@ -6,18 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.config.answer import Model, load_model
-from gateway.config.clients import load_anonymous, load_clients
+from gateway.config.clients import load_anonymous, load_clients, load_teams
 from gateway.config.document import Document
 from gateway.config.files import Files, Unreadable, shown
+from gateway.config.history import load_history
 from gateway.config.keys import Config, read_digest
 from gateway.config.lists import ListStore
-from gateway.config.policies import Policies, load_policies
+from gateway.config.policies import Draft, Policies, load_policies
 from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, any_public
 from gateway.config.snapshot import Snapshot
 from gateway.config.subscriptions import Subscription
 from gateway.config.upstreams import load_upstreams, require_extra, routes_by_policy
 from gateway.endpoints import Endpoint
 from gateway.errors import ConfigError, Fault
+from gateway.history.storage import Storage
 from gateway.state.redis_client import check_url
 from gateway.upstream.model import Route, Upstream, origin_of
 
@@ -74,6 +76,9 @@ class Loader:
         keys = [each.key for each in upstreams.values()] + [
             model.key.value if model and model.key else None
         ]
+        teams = load_teams(config, policies)
+        clients = load_clients(config, policies, teams)
+        anonymous = load_anonymous(config, policies, running, previous)
         snapshot = Snapshot(
             server=running,
             restart_needed=tuple(
@@ -88,8 +93,11 @@ class Loader:
             routes_of=routes_by_policy(config, upstreams, policies.by_name.values()),
             own_keys=tuple(filter(None, keys)),
             policies=policies,
-            clients=load_clients(config, policies),
-            anonymous=load_anonymous(config, policies, running, previous),
+            clients=clients,
+            by_name={each.name: each for each in (*clients.values(), anonymous) if each},
+            teams=teams,
+            history=load_history(config, running.state_dir),
+            anonymous=anonymous,
             forwards_keys=any(upstream.forwards_key for upstream in upstreams.values()),
             serper_only=all(u.provider.name == "serper" for u in upstreams.values()),
             admin_digest=_admin_digest(config, running),
@@ -115,6 +123,27 @@ class Loader:
         if config.faulty:
             raise ConfigError(files.faults)
         return policies, routes, files.faults
+
+    def load_history(self) -> Storage | None:
+        """Without any other key. Raises ConfigError."""
+        config = self._open(files := Files())
+        storage = load_history(config, config.value.server.state_dir)
+        if faults := [each for each in files.faults if each.key.startswith(("history", "server"))]:
+            raise ConfigError(faults)
+        return storage
+
+    def load_draft(self, name: str, source: Path | bytes) -> Policies:
+        """The policies, with this file or text as the one of this name. Raises ConfigError."""
+        config = self._open(files := Files())
+        if isinstance(source, Path):
+            draft = Draft(name, source, confined=False)
+        else:
+            draft = Draft(name, config.beside(config.value.policy_dir) / "(draft)", confined=True)
+            files.texts[draft.path] = source
+        policies = load_policies(config, self._lists, draft)
+        if name not in policies.by_name or any(f.file == shown(draft.path) for f in files.faults):
+            raise ConfigError(files.faults)
+        return policies
 
     def refresh(self, subscription: Subscription, *, accept: bool = False) -> None:
         """Fetch a list, and put it in place unless it would break a policy. Raises OSError."""

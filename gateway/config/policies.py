@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from gateway.config.document import Document
@@ -46,12 +47,22 @@ class Policies:
         return self.by_name.get(name)
 
 
+class Draft(NamedTuple):
+    """A policy that is only being tried. Loading it downloads nothing."""
+
+    name: str
+    path: Path
+    confined: bool
+    """It was pasted, so it may name only lists that are in use, or are in the policies' folder."""
+
+
 @dataclass
 class _Lists:
     store: ListStore
     policies: Policies
     folder: Path
     """Of downloads."""
+    draft: Draft | None
 
     def get(self, file: _File, entry: str, side: Side) -> RuleSet:
         """Raises Unreadable."""
@@ -59,6 +70,10 @@ class _Lists:
         if re.match(r"https?://", entry, re.IGNORECASE):
             subscription = self._subscribe(file, entry, side)
             path, name = subscription.path, subscription.name
+        elif self.draft and self.draft.confined and file.path == self.draft.path:
+            inside = path.resolve().is_relative_to(file.path.parent.resolve())
+            if not (inside or name in self.policies.lists):
+                raise Unreadable("is outside policy_dir; run `serpgate replay` to try it")
         parsed, rules = self.store.get(file.files, path, name, side)
         self.policies.lists[parsed.rules.file] = parsed
         return rules
@@ -68,6 +83,8 @@ class _Lists:
         subscription = Subscription(url, self.folder, min(hours, known.hours if known else hours))
         self.policies.subscriptions[url] = subscription
         if not subscription.path.exists():
+            if self.draft:
+                raise Unreadable("has not been downloaded; save a copy, and name that file")
             try:
                 status = subscription.update(
                     lambda draft: ListStore().get(Files(), draft, url, side)
@@ -83,7 +100,7 @@ class _Lists:
         return subscription
 
 
-def load_policies(config: Config, store: ListStore) -> Policies:
+def load_policies(config: Config, store: ListStore, draft: Draft | None = None) -> Policies:
     folder = config.beside(config.value.policy_dir)
     config.files.watch(folder)
     try:
@@ -99,8 +116,11 @@ def load_policies(config: Config, store: ListStore) -> Policies:
         file = Document(config.files, path, PolicyFile)
         if files.setdefault(name, file) is not file:
             file.fault("", "has the same name as another policy; remove one")
+    if draft:
+        files.pop(draft.name, None)
+        files[draft.name] = Document(config.files, draft.path, PolicyFile)
     policies = Policies(config.value.default_policy, names=tuple(files))
-    lists = _Lists(store, policies, config.beside(config.value.server.state_dir) / "lists")
+    lists = _Lists(store, policies, config.beside(config.value.server.state_dir) / "lists", draft)
     layers = {name: _layer(name, file, lists) for name, file in files.items()}
     chains = {name: _chain(name, files) for name in files}
     for name, chain in chains.items():
@@ -137,6 +157,7 @@ def _layer(name: str, file: _File, lists: _Lists) -> Layer:
         file.fault("", "has no rule; add one, or write allow_all = true for no restrictions")
     return Layer(
         name=name,
+        text=file.text,
         allow=allow,
         deny=deny,
         prefer=prefer,

@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from datetime import UTC, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal, NamedTuple
@@ -95,6 +95,16 @@ def _zone(entry: object) -> tzinfo:
     raise ValueError('must be a time zone, like "Europe/Copenhagen"')
 
 
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _day(value: object) -> date:
+    if isinstance(value, datetime) or not isinstance(value, date):
+        raise ValueError("must be a date without quotes, like 2027-06-30")
+    return value
+
+
 def _route(value: Any) -> Any:
     if not isinstance(value, list | dict):
         raise ValueError('must be a list of upstreams, like ["main"], or { fuse = ["a", "b"] }')
@@ -113,6 +123,7 @@ RedisUrl = Annotated[
 ]
 Seconds = Annotated[float, Field(gt=0, le=300)]
 Count = Annotated[int, Field(gt=0, le=10**12)]
+Price = Annotated[float, Field(ge=0, le=1000)]
 EndpointName = Annotated[str, _one_of(*ENDPOINTS)]
 Domain = Annotated[str, AfterValidator(normalize_domain)]
 Tld = Annotated[str, AfterValidator(_tld)]
@@ -163,6 +174,7 @@ class UpstreamTable(Table):
     timeout_seconds: Seconds | None = None
     resolve_budget_seconds: Seconds | None = None
     cache_seconds: Annotated[float, Field(ge=0)] | None = None
+    cost_per_credit: Price = 0
     bench_seconds: Seconds = 30
     max_concurrency: Count | None = None
     requests_per_second: Annotated[float, Field(gt=0)] | None = None
@@ -214,15 +226,38 @@ class AnswerTable(Table):
     timezone: Annotated[tzinfo, PlainValidator(_zone)] = UTC
     planner_prompt_file: FileName | None = None
     answer_prompt_file: FileName | None = None
+    cost_per_million_in: Price = 0
+    cost_per_million_out: Price = 0
+
+
+class HistoryTable(Table):
+    enabled: bool = True
+    keep_days: Annotated[float, Field(gt=0, le=3650)] = 30
+    max_megabytes: Annotated[float, Field(ge=1, le=1e7)] = 1024
+    url: str | None = Field(default=None, repr=False)
+    url_env: Variable | None = None
+
+
+class TeamTable(Table):
+    policy: str | None = None
+    requests_per_day: Count | None = None
+    budget_per_month: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    log_queries: bool | None = None
 
 
 class ClientTable(Table):
-    key_sha256: Sha256 | None = None
+    key_sha256: (
+        Annotated[list[Sha256], Field(min_length=1, max_length=10), BeforeValidator(_one_or_more)]
+        | None
+    ) = None
     key_env: Variable | None = None
     key_file: FileName | None = None
     policy: str | None = None
     requests_per_minute: Count | None = None
     requests_per_day: Count | None = None
+    team: str | None = None
+    expires: Annotated[date, PlainValidator(_day)] | None = None
+    log_queries: bool | None = None
 
 
 class GatewayFile(Table):
@@ -237,6 +272,8 @@ class GatewayFile(Table):
     cache: CacheTable = CacheTable()
     reader: ReaderTable = ReaderTable()
     answer: AnswerTable = AnswerTable()
+    history: HistoryTable = HistoryTable()
+    teams: dict[Name, TeamTable] = {}
     clients: dict[Name, ClientTable] | None = None
 
 

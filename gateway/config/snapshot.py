@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from ssl import SSLContext
 
@@ -9,8 +10,9 @@ from gateway.config.answer import Model
 from gateway.config.policies import Policies
 from gateway.config.schema import AnswerTable, CacheTable, ClientTable, ReaderTable, ServerTable
 from gateway.endpoints import Endpoint
+from gateway.history.storage import Storage
 from gateway.policy.policy import Policy
-from gateway.state.quota import Quota
+from gateway.state.quota import Quota, Team
 from gateway.upstream.model import Route, Upstream
 
 
@@ -19,6 +21,10 @@ class Client:
     name: str
     policy: Policy
     quota: Quota
+    log_queries: bool = False
+    team: Team | None = None
+    expires: date | None = None
+    """The last UTC day on which its keys work."""
     table: ClientTable | None = field(default=None, repr=False)
 
 
@@ -41,6 +47,10 @@ class Snapshot:
     policies: Policies
     clients: Mapping[bytes, Client] = field(repr=False)
     """By the SHA-256 of their keys."""
+    by_name: Mapping[str, Client]
+    """The same clients, or else the anonymous one."""
+    teams: Mapping[str, Team]
+    history: Storage | None
     anonymous: Client | None
     """Who every caller is when there is no `[clients]` table."""
     forwards_keys: bool

@@ -15,6 +15,7 @@ from gateway import providers
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import RouteTable, UpstreamTable
 from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH, Endpoint
+from gateway.model.money import from_dollars
 from gateway.policy.policy import Policy
 from gateway.providers.base import Provider
 from gateway.upstream.model import Route, Upstream
@@ -37,8 +38,8 @@ def load_upstreams(config: Config, *, with_keys: bool = True) -> dict[str, Upstr
     return {name: _upstream(config, name, table, with_keys) for name, table in tables.items()}
 
 
-def require_extra(config: Config, key: str, extra: str) -> None:
-    if find_spec(extra) is None:
+def require_extra(config: Config, key: str, extra: str, module: str = "") -> None:
+    if find_spec(module or extra) is None:
         config.fault(key, f'needs the {extra} extra; install with pip install ".[{extra}]"')
 
 
@@ -67,6 +68,7 @@ def _upstream(config: Config, name: str, table: UpstreamTable, with_key: bool) -
         timeout_seconds=table.timeout_seconds or provider.timeout_seconds,
         resolve_budget_seconds=table.resolve_budget_seconds,
         cache_seconds=math.inf if table.cache_seconds is None else table.cache_seconds,
+        cost_per_credit=from_dollars(table.cost_per_credit),
         bench_seconds=table.bench_seconds,
         max_concurrency=table.max_concurrency,
         requests_per_second=table.requests_per_second,

@@ -5,9 +5,19 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from gateway.bounds.budget import Memory
 from gateway.errors import caller_gone
+
+
+class Payer(Protocol):
+    """A team, whose budget every call counts against."""
+
+    def check(self) -> None:
+        """Raises GatewayError once the budget is spent."""
+
+    async def pay(self, cost: int) -> None: ...
 
 
 @dataclass(slots=True)
@@ -21,6 +31,9 @@ class Caller:
     """The caller's own upstream key, where keys are forwarded."""
     fresh: bool = False
     """The caller asked to bypass the cache."""
+    payer: Payer | None = None
+    on_late_call: Callable[[Any], None] | None = None
+    """Set once the request has been recorded. It is given each attempt that ends after that."""
     private: bool = False
     """The request holds a value that no cache may keep."""
     deadline: float | None = None

@@ -16,10 +16,12 @@ class Attempt(Struct, frozen=True):
     upstream: str
     outcome: str
     """An error's code, or "ok"."""
+    began: float
     seconds: float
-    billable: bool
+    billable: bool = False
     """The upstream answered, or may have charged without answering."""
-    credits: float
+    credits: float = 0
+    cost: int = 0
 
 
 class Lookup(Struct, frozen=True):
@@ -37,6 +39,11 @@ class Step(Struct):
     asked: Sequence[str]
     """Its queries or URLs."""
     deadline: float
+    began: float = 0
+    ended: float = 0
+    """Of a read."""
+    narrowed: bool = False
+    """The caller named sources of its own."""
     upstream: str | None = None
     """Those that answered, or else the last one tried."""
     attempts: list[Attempt] = []
@@ -50,4 +57,6 @@ class Step(Struct):
     tokens: tuple[int, int] = (0, 0)
     """Of a model's call: in, and out."""
     would_refuse: dict[Verdict, None] = {}
-    """Under a policy in report mode."""
+    """Under a policy in report mode, from any block."""
+    would_remove: list[Verdict] = []
+    """The same, for each row of the main list."""

@@ -40,7 +40,9 @@ class RequestContext:
         caller, route, now = self.caller, self.routes[endpoint], time.monotonic()
         if caller.deadline is None:
             caller.deadline = now + route.longest_seconds
-        step = Step(caller, endpoint, asked, min(caller.deadline, now + route.deadline_seconds))
+        step = Step(
+            caller, endpoint, asked, min(caller.deadline, now + route.deadline_seconds), now
+        )
         self.steps.append(step)
         return step
 

@@ -1,6 +1,7 @@
 """A read: check the URL, fetch the page by the reader or a scraper, filter it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
@@ -73,6 +74,7 @@ class Reader:
     ) -> UrlCheck:
         step = context.begin(SCRAPE, [request.url])
         step.deadline, step.beside = min(step.deadline, deadline or step.deadline), bool(deadline)
+        step.narrowed = request.narrowing is not None
         policy = context.client.policy.for_endpoint(SCRAPE).narrowed(request.narrowing)
         return UrlCheck(request.url, policy, step, context.routes[SCRAPE].reader_at is not None)
 
@@ -88,6 +90,8 @@ class Reader:
         except GatewayError as error:
             step.outcome = error.code
             raise
+        finally:
+            step.ended = time.monotonic()
         step.outcome = "ok"
         return page
 

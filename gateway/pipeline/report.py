@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gateway.model.step import Step
 from gateway.policy.filter import Filtered
-from gateway.policy.judge import closed
+from gateway.policy.judge import Verdict, closed
 from gateway.policy.policy import EndpointPolicy
 
 
@@ -12,10 +12,16 @@ def report(
     step: Step, reported: EndpointPolicy, urls: Iterable[str], filtered: Iterable[Filtered]
 ) -> None:
     """`filtered` is what is being delivered, filtered again as if `reported` were enforced."""
+    shut = None if reported.permitted else closed(step.endpoint)
     for each in filtered:
         step.would_refuse |= each.decisions.refusals
+        for _, _, verdict in () if step.beside else each.decisions.rows:
+            if not verdict.allowed:
+                step.would_remove.append(verdict)
+            elif shut:
+                step.would_remove.append(Verdict(False, shut.reason, verdict.host))
     for verdict in map(reported.pages.to_fetch, urls):
         if not verdict.allowed:
             step.would_refuse[verdict] = None
-    if not reported.permitted:
-        step.would_refuse[closed(step.endpoint)] = None
+    if shut:
+        step.would_refuse[shut] = None

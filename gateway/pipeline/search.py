@@ -52,6 +52,7 @@ class Searcher:
         if endpoint.fetches_url:
             queries = [await self._checked(query, policy, context, step) for query in queries]
         policies = [policy.narrowed(query.narrowing) for query in queries]
+        step.narrowed = any(query.narrowing for query in queries)
 
         ask = partial(self._upstreams.ask, queries, [each.steering for each in policies], step)
         replies, failed = await self._router.ask(route, step, ask)

@@ -1,6 +1,6 @@
 """What the filter decided about one reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Decisions(Struct):
     """Of those delivered."""
     refusals: dict[Verdict, None] = {}
     """From any block, each once, in order."""
+    cut: int = 0
+    """Rows that passed, but after enough others."""
 
     @classmethod
     def on_url(cls, url: str, verdict: Verdict) -> "Decisions":
@@ -53,14 +55,19 @@ class Decisions(Struct):
                 return
 
     def candidates(self) -> Iterator[Candidate]:
-        passed = 0
-        for link, title, verdict in self.rows:
-            passed += verdict.allowed
-            if verdict.allowed:
-                fate = Fate.DELIVERED if passed <= self.delivered else Fate.CUT
-            else:
-                fate = Fate.UNRESOLVED if verdict is OPAQUE else Fate.REFUSED
+        outcomes = fates((verdict for _, _, verdict in self.rows), self.delivered)
+        for (link, title, verdict), fate in zip(self.rows, outcomes, strict=True):
             yield Candidate(_text(link), _text(title), verdict, fate)
+
+
+def fates(verdicts: Iterable[Verdict], delivered: int) -> Iterator[Fate]:
+    passed = 0
+    for verdict in verdicts:
+        passed += verdict.allowed
+        if verdict.allowed:
+            yield Fate.DELIVERED if passed <= delivered else Fate.CUT
+        else:
+            yield Fate.UNRESOLVED if verdict == OPAQUE else Fate.REFUSED
 
 
 def _text(value: object) -> str | None:

@@ -29,9 +29,11 @@ class Verdict(Struct, frozen=True):
     """The link is opaque, and the host is the one that its row displays."""
     rank: int = 0
     """-1 if it is preferred, and 1 if it is demoted."""
+    on_wrapper: bool = False
+    """The host is that of an archive or the like, and not of the page that it stands for."""
 
 
-UNRESTRICTED = Verdict(True, "no restrictions")
+UNRESTRICTED = "no restrictions"
 MALFORMED = Verdict(False, "malformed link")
 OPAQUE = Verdict(False, "opaque link")
 NO_SOURCE = Verdict(False, "no source to check against the allow set")
@@ -89,6 +91,15 @@ class Judge:
         """The verdict on every page of a host, or None if it depends on the page."""
         return None if self._with_paths and self._reads_path(host) else self.decide(host)
 
+    def denies_every_page(self, host: str) -> bool:
+        """For a host of which some rule reads the path. Another may still refuse all of it."""
+        denies = (
+            rules
+            for rules in self._deny
+            if not rules.exceptions or not rules.exceptions.reads_path(host)
+        )
+        return any(rules.match(host, (), refusing=True) for rules in denies)
+
     def to_fetch(self, link: str) -> Verdict:
         """On a URL that is to be read. Any host may be a proxy, so every URL inside it counts."""
         verdict = self.link(link)
@@ -132,9 +143,9 @@ class Judge:
         pause()
         if len(origin) > _LONGEST_ORIGIN or (host := host_of(origin)) is None:
             return None
-        if may_wrap(host) and not self._open:
+        if may_wrap(host):
             return None
-        verdict = UNRESTRICTED if self._open else self.host(host)
+        verdict = Verdict(True, UNRESTRICTED, host) if self._open else self.host(host)
         if verdict:
             if len(self._by_origin) >= _REMEMBERED_HOSTS:
                 self._by_origin.clear()
@@ -144,7 +155,9 @@ class Judge:
     def _page(self, link: object, depth: int) -> Verdict:
         pause()
         if self._open:
-            return UNRESTRICTED
+            # The host is still found, for a later policy to be tried on.
+            found = _HOST_FINDER.link(link)
+            return Verdict(True, UNRESTRICTED, found.host if found.allowed else None)
         if type(link) is not str or (host := host_of(link)) is None:
             return MALFORMED
         if may_wrap(host) and (wrapper := unwrap(link, host)):
@@ -159,7 +172,7 @@ class Judge:
             verdicts.append(OPAQUE)
         paths = path_readings(link) if self._reads_path(host) else ()
         if own := self.denial(host, paths) if wrapper.transparent else self.decide(host, paths):
-            verdicts.append(own)
+            verdicts.append(replace(own, on_wrapper=True))
         refusals = (verdict for verdict in verdicts if not verdict.allowed)
         return next(refusals, verdicts[0] if wrapper.targets else Verdict(False, _NO_TARGET, host))
 
@@ -179,3 +192,6 @@ class MediaJudge(Judge):
             if points_inward(link):
                 return Verdict(False, INWARD, host_of(link))
         return super()._page(link, depth)
+
+
+_HOST_FINDER = Judge([RuleSet("")])

@@ -37,6 +37,7 @@ class Layer:
     max_query_shards: int | None = None
     route: tuple[str, ...] = ()
     safe_search: bool = False
+    text: str = ""
 
     def governs(self, endpoint: Endpoint) -> bool:
         ruled = self.allow or self.deny or self.prefer or self.demote
@@ -92,6 +93,7 @@ class Policy:
         """`layers` runs from the root of the `extends` chain down to the policy itself."""
         self.name = layers[-1].name
         self.layers = tuple(layers)
+        self.texts = {f"{layer.name}.toml": layer.text for layer in layers}
         self.guard = guard
         enforcing = [layer for layer in layers if layer.enforced]
         self.route = next((layer.route for layer in reversed(enforcing) if layer.route), ())

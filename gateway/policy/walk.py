@@ -88,8 +88,8 @@ class Walk:
         decisions.filtered = len(rows) - len(kept) - decisions.unresolved
         if self.policy.pages.ranks:
             kept = ranked(kept, decisions)
-        kept = kept[:limit][: self.policy.max_results]
-        decisions.delivered = len(kept)
+        passing, kept = len(kept), kept[:limit][: self.policy.max_results]
+        decisions.delivered, decisions.cut = len(kept), passing - len(kept)
         if self.trusted:
             passed = (verdict for _, _, verdict in decisions.rows if verdict.allowed)
             decisions.by_breadcrumb = sum(v.by_breadcrumb for v in islice(passed, len(kept)))

@@ -121,6 +121,8 @@ class Provider(ABC):
     """For a provider that is a library and does its own HTTP."""
     safe_search: Mapping[str, Any] = field(default_factory=dict)
     """The parameters that force it. Empty if it cannot be forced."""
+    cost_field: str = ""
+    """Where a reply states its cost in US dollars."""
     extra: str | None = None
     """The optional dependency that it needs."""
 
@@ -132,6 +134,9 @@ class Provider(ABC):
         self, queries: Sequence[Query], steerings: Sequence[Steering], model: str | None
     ) -> list[Exchange]:
         """The calls that would answer these queries. Raises GatewayError if none can."""
+
+    def stated_cost(self, data: Any) -> float | None:
+        return None
 
     def plan_read(self, request: PageRequest) -> Exchange:
         """The call that would read this page."""

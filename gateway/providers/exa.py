@@ -72,5 +72,6 @@ PROVIDER = Adapter(
     scraper=Scraper(lambda url: post("/contents", urls=[url], text=True), first, markdown="text"),
     options="type category userLocation includeText excludeText moderation "
     "startCrawlDate endCrawlDate",
+    cost_field="costDollars.total",
     quirks=quirks,
 )

@@ -110,7 +110,7 @@ class Hops:
                 {"error": error.message.removeprefix("the page "), "final": error.final}
             )
         finally:
-            step.attempts.append(Attempt(NAME, outcome, time.monotonic() - started, False, 0))
+            step.attempts.append(Attempt(NAME, outcome, started, time.monotonic() - started))
 
     async def _download(
         self,

@@ -1,24 +1,31 @@
-"""What one request has taken of its client's limits."""
+"""What one request has taken of its client's limits, and of its team's."""
 
 from gateway.state.limits import Limits
-from gateway.state.quota import Quota
+from gateway.state.quota import Quota, Team
+from gateway.state.spending import Budget
 
 
 class Allowance:
-    __slots__ = ("_limits", "_quota", "_taken")
+    __slots__ = ("_limits", "_quotas", "_taken", "budget", "counted")
 
-    def __init__(self, limits: Limits, quota: Quota) -> None:
+    def __init__(self, limits: Limits, quota: Quota, team: Team | None = None) -> None:
         self._limits = limits
-        self._quota = quota
-        self._taken: list[tuple[int, int]] = []
+        self._quotas = (quota, team.quota) if team else (quota,)
+        self._taken: list[tuple[Quota, int, int]] = []
+        self.budget = Budget(limits.spending, team) if team else None
+        self.counted = 0
 
     async def count(self, total: int) -> None:
         """Count it as this many requests in all, or raise a 429."""
-        for count, _ in self._taken:
-            total -= count
-        if total > 0:
-            self._taken.append((total, await self._limits.take(self._quota, total)))
+        if (more := total - self.counted) <= 0:
+            return
+        if self.budget and not self.counted:
+            await self.budget.admit()
+        for quota in self._quotas:
+            self._taken.append((quota, more, await self._limits.take(quota, more)))
+        self.counted = total
 
     def give_back(self, *, minute_too: bool) -> None:
+        self.counted = 0
         while self._taken:
-            self._limits.give_back(self._quota, *self._taken.pop(), minute_too=minute_too)
+            self._limits.give_back(*self._taken.pop(), minute_too=minute_too)

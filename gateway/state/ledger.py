@@ -1,8 +1,11 @@
-"""Daily counts on disk. Requests are written down before they are served, never after."""
+"""Daily counts and monthly spending on disk. Both are written down before a reply is sent."""
 
+import json
+import secrets
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 FILE_NAME = "usage.sqlite3"
 SCHEMA_VERSION = 1
@@ -15,11 +18,32 @@ _SCHEMA = f"""
         reserved INTEGER NOT NULL,
         PRIMARY KEY (client, day)
     ) WITHOUT ROWID;
-    -- For outages of Redis. 0.1.0 does not know this table, and can still open the file.
+    -- 0.1.0 does not know the next two tables, and can still open the file.
     CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS spending (
+        team TEXT NOT NULL,
+        month TEXT NOT NULL,
+        name TEXT NOT NULL,
+        own INTEGER NOT NULL,
+        known TEXT NOT NULL,
+        replicas INTEGER NOT NULL,
+        PRIMARY KEY (team, month)
+    ) WITHOUT ROWID;
     PRAGMA user_version = {SCHEMA_VERSION};
     COMMIT;
 """
+
+
+class Spent(NamedTuple):
+    """One team's month."""
+
+    name: str
+    """What Redis calls this ledger."""
+    own: int
+    known: dict[str, int]
+    """Each ledger's total, as Redis last gave them."""
+    replicas: int
+    """How many were running then."""
 
 
 class Ledger:
@@ -71,6 +95,17 @@ class Ledger:
             " SET reserved = max(reserved + ?3, 0)",
             (client, day, count),
         )
+
+    def add_spent(self, key: tuple[str, str], amount: int, heard: Spent | None) -> Spent:
+        """`key` is a team and a month. `heard` is the latest from Redis."""
+        news = (json.dumps(heard.known), heard.replicas) if heard else (None, None)
+        ((name, own, known, replicas),) = self._db.execute(
+            "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, '{}', 1) ON CONFLICT DO UPDATE"
+            " SET own = own + ?4, known = coalesce(?5, known), replicas = coalesce(?6, replicas)"
+            " RETURNING name, own, known, replicas",
+            (*key, secrets.token_hex(6), amount, *news),
+        ).fetchall()
+        return Spent(name, own, json.loads(known), replicas)
 
     def note(self, name: str) -> int | None:
         row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()

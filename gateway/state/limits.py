@@ -18,6 +18,7 @@ from gateway.state.quota import (
 )
 from gateway.state.redis_link import RedisLink
 from gateway.state.shared_counts import SharedCounts
+from gateway.state.spending import Spending
 
 _DAYS_KEPT = 3
 
@@ -32,6 +33,7 @@ class Limits:
         """The latest few, so that a clock that is set back finds its day again."""
         self._windows: dict[str, Window] = {}
         self._shared = SharedCounts(redis, self._tallies, self._tally) if redis else None
+        self.spending = Spending(self._daily, redis, self._replicas, clock)
 
     async def open(self) -> None:
         """Raises sqlite3.Error or OSError if daily counts cannot be stored."""
@@ -43,6 +45,7 @@ class Limits:
 
     async def close(self, clients: Collection[str]) -> None:
         """Write down these clients' counts, in case one is given a limit before the day ends."""
+        await self.spending.close()
         await self._daily.close([tally for tally in self._tallies() if tally.client in clients])
 
     async def take(self, quota: Quota, count: int) -> int:
@@ -154,6 +157,9 @@ class Limits:
         await self._daily.lease(tally, 0, limit)
         if self._shared and (unreported := await self._daily.resume_outage(tally)):
             tally.stretches[0] = Stretch(served=unreported)
+
+    def _replicas(self) -> int:
+        return self._shared.peers.count if self._shared else 1
 
     def _window(self, quota: Quota) -> Window:
         return self._windows.get(quota.client) or self._windows.setdefault(quota.client, Window())

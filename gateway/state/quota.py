@@ -7,6 +7,7 @@ from gateway.errors import GatewayError
 
 DAY = 86_400
 MINUTE = 60
+TEAM = "team:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +17,23 @@ class Quota:
     per_day: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Team:
+    name: str
+    quota: Quota
+    """Counted under `TEAM` and its name, which no client's name can be."""
+    budget: int | None
+    """For a UTC month."""
+
+
 def over_minute(quota: Quota, seconds: int) -> GatewayError:
     message = f"this key's limit of {quota.per_minute} requests per minute leaves no room"
     return GatewayError(429, "rate_limited", message, retry_after=str(max(seconds, 1)))
 
 
 def over_day(quota: Quota, now: int) -> GatewayError:
-    message = f"this key's limit of {quota.per_day} requests per UTC day leaves no room"
+    whose = "team" if quota.client.startswith(TEAM) else "key"
+    message = f"this {whose}'s limit of {quota.per_day} requests per UTC day leaves no room"
     return GatewayError(429, "daily_limit", message, retry_after=str(DAY - now % DAY))
 
 

@@ -59,6 +59,8 @@ class RedisLink:
                 batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
                 await (self._send(batch) if batch else self.probe())
         finally:
+            self.up = False
+            _give_up(self._waiting)
             await self.close()
 
     async def probe(self) -> None:
@@ -91,9 +93,7 @@ class RedisLink:
                 self.connections += 1
                 self.on_up()
         finally:
-            for _, future in batch:
-                if not future.done():
-                    future.set_result(None)
+            _give_up(batch)
         if not self.up:
             await self.close()
 
@@ -111,6 +111,12 @@ class RedisLink:
                 raise reply
             if not future.done():
                 future.set_result(None if full else reply)
+
+
+def _give_up(commands: list[_Command]) -> None:
+    for _, future in commands:
+        if not future.done():
+            future.set_result(None)
 
 
 async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:

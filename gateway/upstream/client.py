@@ -9,6 +9,7 @@ import httpx
 
 from gateway.bounds.turns import in_turns
 from gateway.errors import GatewayError
+from gateway.model.money import from_dollars
 from gateway.model.step import Attempt, Step
 from gateway.providers.base import Exchange, Provider
 from gateway.upstream import failures
@@ -59,6 +60,8 @@ class UpstreamClient:
                 await pacer.acquire(caller.name, step.deadline)
         try:
             caller.check_present()
+            if caller.payer:
+                caller.payer.check()
             caller.memory.take(CALL_BYTES)
             try:
                 return await self._call(upstream, health, exchange, step)
@@ -79,7 +82,7 @@ class UpstreamClient:
             log.debug("request %s: calling %s at %s", caller.request_id, upstream.name, origin)
 
         transport = upstream.provider.transport or self._transport
-        outcome, billable, credits = "cancelled", bool(exchange.endpoint.credits), 0.0
+        outcome, billable, credits, cost = "cancelled", bool(exchange.endpoint.credits), 0.0, 0
         try:
             try:
                 response = await transport.handle_async_request(request)
@@ -93,15 +96,23 @@ class UpstreamClient:
             outcome = "ok"
             for reply in received.replies:
                 credits += credits_of(reply, exchange.endpoint)
+            if (stated := received.stated_cost) is None:
+                cost = round(credits * upstream.cost_per_credit)
+            else:
+                cost = from_dollars(stated)
             return received
         except GatewayError as error:
             outcome = error.code
             raise
         finally:
             took = time.monotonic() - started
-            step.attempts.append(Attempt(upstream.name, outcome, took, billable, credits))
+            step.attempts.append(
+                Attempt(upstream.name, outcome, started, took, billable, credits, cost)
+            )
             health.attempts[outcome] += 1
             health.credits += credits
+            if cost and caller.payer:
+                await caller.payer.pay(cost)
 
 
 def _request(

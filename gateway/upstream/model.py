@@ -36,6 +36,7 @@ class Upstream:
     resolve_budget_seconds: float | None = None
     cache_seconds: float = math.inf
     """The longest that its replies are kept, where that is less than the cache's own time."""
+    cost_per_credit: int = 0
     bench_seconds: float = 30
     max_concurrency: int | None = None
     requests_per_second: float | None = None

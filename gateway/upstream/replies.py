@@ -28,6 +28,7 @@ class Received(Struct, frozen=True):
 
     body: bytes
     replies: list[Json]
+    stated_cost: float | None = None
 
 
 async def download(response: httpx.Response, memory: Memory) -> bytes:
@@ -92,7 +93,7 @@ def interpret(
             if diagnosis.problem is not Problem.NO_HITS:
                 raise failures.from_reply(upstream, response, data, diagnosis, key)
             body, data = b"{}", {}
-        return Received(body, exchange.read(data))
+        return Received(body, exchange.read(data), upstream.provider.stated_cost(data))
     except WrongShape as error:
         raise failures.bad_reply(upstream, f"the reply {error}") from None
 

@@ -166,11 +166,17 @@ class Resolver:
         query = Query(RESOLVE, extras={"links": [link]})
         (exchange,) = upstream.provider.plan_search([query], [NO_STEERING], None)
         asker, deadline = step.caller, time.monotonic() + patience
-        # It may outlive the request, so it shares only that step's list of attempts.
+        # It may outlive the request, so it has memory of its own.
         with Memory(self._memory, "(resolve)", leave_room=True) as memory:
-            caller = Caller(asker.request_id, asker.name, asker.via, memory, asker.key)
-            own = Step(caller, RESOLVE, [link], deadline, attempts=step.attempts)
-            (reply,) = (await self._client.send(patient, exchange, own)).replies
+            who = asker.request_id, asker.name, asker.via
+            own = Step(
+                Caller(*who, memory, asker.key, payer=asker.payer), RESOLVE, [link], deadline
+            )
+            try:
+                (reply,) = (await self._client.send(patient, exchange, own)).replies
+            finally:
+                for attempt in own.attempts:
+                    (asker.on_late_call or step.attempts.append)(attempt)
 
         match reply:
             case {"links": [str(url)]} if url and url != link:

@@ -127,7 +127,7 @@ def test_files_saved_on_windows_read_as_clean_ones(site):
         (f'{MAIN}[server]\nredis_url = "redis://:{SECRET}@a:b"', "server.redis_url: must be like"),
         (f"{MAIN}[server]\nallow_anonymous = true\n{client('a')}", "server.allow_anonymous: would"),
         (f"{MAIN}[clients.a]", "clients.a.key_sha256: set exactly one of"),
-        (f'{MAIN}[clients.a]\nkey_sha256 = "{SECRET}"', "clients.a.key_sha256: must be 64 hex"),
+        (f'{MAIN}[clients.a]\nkey_sha256 = "{SECRET}"', "clients.a.key_sha256[0]: must be 64 hex"),
         (MAIN + client("a", 'policy = "x"'), "clients.a.policy: there is no x.toml"),
         (MAIN + client("a") + client("a").replace(".a]", ".b]"), "clients.b: has the same key"),
         (

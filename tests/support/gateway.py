@@ -123,6 +123,8 @@ class Running(Caller):
     def __init__(self, gateway, listeners, site):
         super().__init__(listeners["listen"].url, listeners["admin_listen"].url)
         self.gateway, self.listeners, self.site = gateway, listeners, site
+        self._entries, record = [], gateway.record
+        gateway.record = lambda each: (record(each), self._entries.append(audit_entry(each)))
 
     @property
     def last(self):
@@ -130,7 +132,16 @@ class Running(Caller):
         return self.audit()[-1]
 
     def audit(self):
-        return [SimpleNamespace(**audit_entry(record)) for record in self.gateway.stats.recent]
+        return [SimpleNamespace(**entry) for entry in self._entries]
+
+    async def stored(self):
+        """Wait until every request so far is in the history."""
+        path = f"/api/requests?id={self.last.request_id}"
+
+        async def there():
+            return (await self.admin(path)).json().get("requests")
+
+        await until(there)
 
     async def after(self, change):
         """Make a change to the files, and wait for the reload, applied or refused."""

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.api import access, health
-from gateway.api.admin.console import VIEWS, View
+from gateway.api.admin.console import POSTED_VIEWS, VIEWS, View, static_file
 from gateway.api.messages import error_response, header
 from gateway.config.keys import digest
 from gateway.config.snapshot import Snapshot
@@ -29,6 +29,8 @@ _HEADERS = {
 def admin_app(gateway: Gateway) -> Starlette:
     views: dict[str, View] = {"/metrics": _metrics, **VIEWS}
     routes = [Route(path, partial(_guarded, gateway, view)) for path, view in views.items()]
+    for path, view in POSTED_VIEWS.items():
+        routes.append(Route(path, partial(_guarded, gateway, view), methods=["POST"]))
     return Starlette(routes=[*routes, *health.routes(gateway)])
 
 
@@ -38,7 +40,10 @@ async def _guarded(gateway: Gateway, view: View, request: Request) -> Response:
         response = await view(gateway, request)
     except GatewayError as error:
         response = error_response(error)
-    if response.status_code == 401:
+    # The console says itself that the key has changed, where a prompt would come every two seconds.
+    if response.status_code == 401 and not request.scope["path"].startswith("/api/"):
+        if "text/html" in header(request.scope, b"accept"):
+            response = static_file("refused.html", 401)
         response.headers["www-authenticate"] = 'Basic realm="serpgate"'
     response.headers.update(_HEADERS)
     return response

@@ -16,6 +16,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from gateway.model.money import to_dollars
 from gateway.observe.stats import LATENCY_BOUNDS
 from gateway.runtime import Gateway
 
@@ -52,6 +53,9 @@ class _GatewayCollector(Collector):
         rows = [([name], getattr(stats, name)) for name in ("delivered", "filtered", "unresolved")]
         yield _counter("results", "Rows of the main list", rows, "outcome")
         yield _counter("results_by_breadcrumb", "Rows with opaque links", stats.by_breadcrumb)
+        reported = [([policy], count) for policy, count in stats.would_remove.items()]
+        yield _counter("results_would_remove", "Rows that report mode flagged", reported, "policy")
+        yield _counter("cost_dollars", "What requests have cost", to_dollars(stats.cost))
         yield _counter("pages", "Reads", stats.pages.items(), "by", "outcome")
         lookups = [([result], stats.cache[result]) for result in ("hit", "miss")]
         yield _counter("cache_requests", "Requests by cache result", lookups, "result")
@@ -82,6 +86,10 @@ class _GatewayCollector(Collector):
         yield _gauge("reader_workers", "Worker processes", gateway.walker.workers.running)
         dropped = gateway.audit.dropped if gateway.audit else 0
         yield _counter("audit_dropped", "Audit lines that stdout did not take", dropped)
+        history = gateway.history
+        yield _gauge("history_failing", "1 while it cannot be written", bool(history.fault))
+        yield _gauge("history_waiting_bytes", "Records on their way to it", history.waiting_bytes)
+        yield _counter("history_dropped", "Records that found no room to wait", history.dropped)
         yield _gauge("tasks", "asyncio tasks alive", len(asyncio.all_tasks()))
         if gateway.redis:
             yield _gauge("redis_up", "1 while Redis answers", gateway.redis.up)

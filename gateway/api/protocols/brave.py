@@ -21,7 +21,11 @@ from gateway.runtime import Gateway
 
 _NAMES = {Feature.COUNTRY: "country", Feature.LANGUAGE: "search_lang", Feature.DATES: "freshness"}
 _LANGUAGES = {"jp": "ja", "zh-hans": "zh-cn", "zh-hant": "zh-tw", "nb": "no"}
-_CODES = {"unauthorized": "SUBSCRIPTION_TOKEN_INVALID", "daily_limit": "QUOTA_LIMITED"}
+_CODES = {
+    "unauthorized": "SUBSCRIPTION_TOKEN_INVALID",
+    "daily_limit": "QUOTA_LIMITED",
+    "budget_spent": "QUOTA_LIMITED",
+}
 
 
 class BraveSearch(Form):

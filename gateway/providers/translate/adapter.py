@@ -114,6 +114,10 @@ class Adapter(Provider):
     def _credits(self, data: Any) -> Any:
         return stated if type(stated := dig(data, self.credits_field)) in (int, float) else 1
 
+    def stated_cost(self, data: Any) -> float | None:
+        stated = dig(data, self.cost_field)
+        return stated if type(stated) in (int, float) and 0 <= stated < 1000 else None
+
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
         found = super().diagnose(status, data)
         if found is None and isinstance(data, dict) and _flags_failure(data):

@@ -1,0 +1,184 @@
+"""A connection to SQLite or PostgreSQL. Every query is written once, in words that both take."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import chain
+from typing import Any, NamedTuple
+
+from gateway.history.storage import Storage
+from gateway.history.totals import SUMS
+
+SCHEMA_VERSION = 1
+WAIT_SECONDS = 5
+_ROWS_AT_ONCE = 1000
+_NUMBER = dict.fromkeys(("credits", "credits_saved", "seconds"), "DOUBLE PRECISION")
+_SCHEMA = [
+    """TABLE IF NOT EXISTS serpgate_batches (
+        id TEXT PRIMARY KEY, first BIGINT NOT NULL, last BIGINT NOT NULL, requests INTEGER NOT NULL,
+        size INTEGER NOT NULL, terms {bytes} NOT NULL, body {bytes} NOT NULL)""",
+    "INDEX IF NOT EXISTS serpgate_batches_by_time ON serpgate_batches (last, id)",
+    f"""TABLE IF NOT EXISTS serpgate_totals (
+        kind TEXT, period BIGINT, name TEXT,
+        {", ".join(f"{name} {_NUMBER.get(name, 'BIGINT')} NOT NULL" for name in SUMS)},
+        slowest DOUBLE PRECISION NOT NULL, PRIMARY KEY (kind, period, name)){{keyed}}""",
+    """TABLE IF NOT EXISTS serpgate_policies (
+        version TEXT, name TEXT, texts TEXT NOT NULL, used BIGINT NOT NULL,
+        PRIMARY KEY (version, name))""",
+    """TABLE IF NOT EXISTS serpgate_receipts (
+        id TEXT PRIMARY KEY, writer TEXT NOT NULL, stored BIGINT NOT NULL){keyed}""",
+    "TABLE IF NOT EXISTS serpgate_schema (version INTEGER PRIMARY KEY)",
+]
+
+
+class HistoryError(Exception):
+    """The message is a whole sentence. It holds nothing of the URL."""
+
+
+class _Dialect(NamedTuple):
+    name: str
+    mark: str
+    begin_write: str
+    begin_read: str
+    words: dict[str, str]
+
+
+_SQLITE = _Dialect(
+    "history.sqlite3",
+    "?",
+    "BEGIN IMMEDIATE",
+    "BEGIN",
+    {
+        "bytes": "BLOB",
+        "keyed": " WITHOUT ROWID",
+        "greatest": "max",
+        "has_term": "instr(terms, ?) > 0",
+        "tables": "SELECT 1 FROM sqlite_master WHERE name = 'serpgate_schema'",
+    },
+)
+_POSTGRES = _Dialect(
+    "PostgreSQL",
+    "%s",
+    "BEGIN",
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    {
+        "bytes": "BYTEA",
+        "keyed": "",
+        "greatest": "greatest",
+        "has_term": "position(? IN terms) > 0",
+        "tables": "SELECT 1 WHERE to_regclass('serpgate_schema') IS NOT NULL",
+    },
+)
+
+
+class Database:
+    """Its methods raise HistoryError."""
+
+    def __init__(self, storage: Storage, *, create: bool) -> None:
+        self.storage = storage
+        self._dialect = _POSTGRES if storage.url else _SQLITE
+        self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
+        with self._explained():
+            self._connection = self._postgres() if storage.url else _sqlite(storage, create)
+        try:
+            self._prepare(create)
+        except HistoryError:
+            self.close()
+            raise
+
+    @classmethod
+    @contextmanager
+    def reading(cls, storage: Storage) -> Iterator["Database"]:
+        """As of one moment, whatever is written meanwhile."""
+        with closing(cls(storage, create=False)) as database:
+            database.run(database._dialect.begin_read)
+            yield database
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """After a failure, the connection is only fit to be closed."""
+        self.run(self._dialect.begin_write)
+        yield
+        self.run("COMMIT")
+
+    def run(self, sql: str, *values: object) -> list[Any]:
+        sql = sql.format_map(self._dialect.words).replace("?", self._dialect.mark)
+        with self._explained():
+            cursor = self._connection.execute(sql, values)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], then: str = "") -> None:
+        """Many rows to a statement, since each statement waits its turn for the GIL."""
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+            self.run(f"INSERT INTO {table} VALUES {marks} {then}", *chain(*some))
+
+    def close(self) -> None:
+        with suppress(*self._errors):
+            self._connection.close()
+
+    def _postgres(self) -> Any:
+        import psycopg
+
+        self._errors = (psycopg.Error,)
+        waits: Any = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 30_000}
+        connection = psycopg.connect(
+            self.storage.url or "", autocommit=True, prepare_threshold=None, **waits
+        )
+        # A replica that freezes while it writes must not hold up the others for ever.
+        connection.execute("SET lock_timeout = '10s'")
+        return connection
+
+    def _prepare(self, create: bool) -> None:
+        versions = self.run("{tables}") and self.run("SELECT max(version) FROM serpgate_schema")
+        if versions and versions[0][0] > SCHEMA_VERSION:
+            raise HistoryError(f"the history in {self._dialect.name} is from a newer serpgate")
+        if not versions and (create or self.storage.url is None):
+            with self.writing():
+                for statement in _SCHEMA:
+                    self.run(f"CREATE {statement}")
+                self.insert("serpgate_schema", [[SCHEMA_VERSION]], "ON CONFLICT DO NOTHING")
+        elif not versions:
+            raise HistoryError("PostgreSQL holds no history yet; `serpgate serve` starts it")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, self._errors):
+                raise
+            raise HistoryError(f"{self._dialect.name} cannot be used: {_why(error)}") from None
+
+
+def _sqlite(storage: Storage, create: bool) -> Any:
+    if create:
+        storage.folder.mkdir(parents=True, exist_ok=True)
+        # It may hold queries.
+        if not storage.file.exists():
+            storage.file.touch(0o600)
+    path = storage.file if storage.file.exists() else ":memory:"
+    connection = sqlite3.connect(path, WAIT_SECONDS, isolation_level=None)
+    try:
+        if create:
+            connection.execute("PRAGMA auto_vacuum = FULL")
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA journal_size_limit = 16000000")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, OSError | sqlite3.Error):
+        return getattr(error, "strerror", None) or str(error)
+    if state := getattr(error, "sqlstate", None):
+        return f"it answered {type(error).__name__} ({state})"
+    # libpq's own words can quote the URL.
+    for clue in ("password", "does not exist", "pg_hba"):
+        if clue in str(error):
+            return "it refuses the user, the password or the database's name"
+    return "it cannot be reached, or its URL is malformed"

@@ -1,0 +1,14 @@
+"""The words by which requests can be found, besides their error codes."""
+
+CLUES = {
+    "ok": b'"code":null',
+    "failed": b'"code":"',
+    "filtered": b'"refused":[{',
+    "reported": b'"would_refuse":',
+}
+"""With what a stored line must hold, to be worth parsing."""
+
+
+def outcomes_of(code: str | None, filtered: bool, reported: bool) -> tuple[str, ...]:
+    words = ("failed", code) if code else ("ok",)
+    return words + ("filtered",) * filtered + ("reported",) * reported

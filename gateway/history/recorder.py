@@ -1,0 +1,150 @@
+"""Taking finished requests on the event loop, and handing them over four times a second."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+
+from gateway.history.batch import Parcel
+from gateway.history.database import HistoryError
+from gateway.history.pending import Pending
+from gateway.history.queue import Queue
+from gateway.history.storage import Storage
+from gateway.model.step import Attempt
+from gateway.observe.record import Record
+from gateway.state.quota import DAY, Window
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.25
+CLOSE_SECONDS = 5
+MAX_HELD_BYTES = 64_000_000
+"""In memory, while the disk takes nothing."""
+STRANGERS_A_MINUTE = 1000
+"""Of requests with no valid key. More could push everyone else's out of the history."""
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._storage: Storage | None = None
+        self._queue: Queue | None = None
+        self._name = secrets.token_hex(6)
+        self._pending = Pending()
+        self._full: list[Pending] = []
+        self._held: deque[Parcel] = deque()
+        self._held_bytes = 0
+        self._fault: str | None = None
+        self._policies: set[tuple[str, str | None]] = set()
+        """Those whose text has been stored today."""
+        self._day = 0
+        self._strangers = Window()
+        self._running = False
+
+    @property
+    def fault(self) -> str | None:
+        """Why it is not being written."""
+        return self._fault or (self._queue.fault if self._queue else None)
+
+    @property
+    def waiting_bytes(self) -> int:
+        return self._held_bytes + (self._queue.bytes if self._queue else 0)
+
+    def configure(self, storage: Storage | None) -> None:
+        self._storage = storage
+
+    def add(self, record: Record, audit_line: bytes) -> None:
+        if not (self._storage and self._running):
+            return
+        pending = self._pending
+        pending.count(record)
+        if record.policy is None:
+            if self._strangers.wait(now := int(time.time()), 1, STRANGERS_A_MINUTE):
+                return
+            self._strangers.add(now, 1)
+        elif (key := (record.config_version, record.policy)) not in self._policies:
+            self._policies.add(key)
+            pending.keep_policy(record)
+        pending.keep(record, audit_line)
+        if pending.full:
+            self._set_aside()
+
+    def add_call(self, client: str, team: str | None, attempt: Attempt) -> None:
+        """One that ended after its request."""
+        if self._storage and self._running:
+            self._pending.count_late_call(int(time.time() // DAY), client, team, attempt)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        stop, self._running = asyncio.Event(), True
+        task = asyncio.create_task(self._run(stop))
+        try:
+            yield
+        finally:
+            stop.set()
+            await task
+
+    async def _run(self, stop: asyncio.Event) -> None:
+        loop = asyncio.get_running_loop()
+        # A thread of its own, which name look-ups and reloads cannot keep busy.
+        with ThreadPoolExecutor(1, "history-queue") as thread:
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), FLUSH_SECONDS)
+                last = stop.is_set()
+                if (day := int(time.time() // DAY)) != self._day:
+                    self._day, self._policies = day, set()
+                self._set_aside()
+                full, self._full = self._full, []
+                await loop.run_in_executor(thread, self._flush, full, last)
+                if last:
+                    return
+
+    def _set_aside(self) -> None:
+        if not self._pending:
+            return
+        if self._held_bytes + sum(each.bytes for each in self._full) > MAX_HELD_BYTES:
+            self.dropped += self._pending.requests
+            self._policies = set()
+        else:
+            self._full.append(self._pending)
+        self._pending = Pending()
+
+    def _flush(self, full: list[Pending], last: bool) -> None:
+        for pending in full:
+            self._held.append(parcel := pending.seal(self._name))
+            self._held_bytes += _size(parcel)
+        storage, queue = self._storage, self._queue
+        if storage and (queue is None or queue.storage.url != storage.url):
+            if queue:
+                queue.close(0)
+            queue = self._queue = Queue(storage, self._name)
+            self._policies = set()
+        if queue is None:
+            return
+        queue.storage = storage or queue.storage
+        self._put(queue)
+        if last or storage is None:
+            queue.close(CLOSE_SECONDS)
+            self._queue = None
+        if last and (lost := self.dropped + sum(each.batch.requests for each in self._held)):
+            log.error("history: %d requests could not be written, and are lost", lost)
+
+    def _put(self, queue: Queue) -> None:
+        try:
+            while self._held:
+                queue.put(self._held[0])
+                self._held_bytes -= _size(self._held.popleft())
+            self._fault = None
+        except HistoryError as error:
+            if str(error) != self._fault:
+                log.error("history: %s; records wait in memory", error)
+            self._fault = str(error)
+
+
+def _size(parcel: Parcel) -> int:
+    return len(parcel.batch.body) + len(parcel.batch.terms) + 300 * (len(parcel.totals) + 1)

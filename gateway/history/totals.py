@@ -1,0 +1,41 @@
+"""Sums by the day, which outlive the requests that they are of."""
+
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+SLOT_SECONDS = 10
+
+
+class Kind(StrEnum):
+    CLIENT = auto()
+    TEAM = auto()
+    UPSTREAM = auto()
+    HOST = auto()
+    SLOT = auto()
+    """Ten seconds of all traffic, for charts."""
+
+
+class Total(Struct, array_like=True, gc=False):
+    kind: Kind
+    period: int
+    """Days since 1970, or slots."""
+    name: str
+    requests: int = 0
+    """Searches, reads and answers, served or not; an upstream's calls; a host's refusals."""
+    failed: int = 0
+    counted: int = 0
+    """As limits count them."""
+    credits: float = 0
+    cost: int = 0
+    hits: int = 0
+    credits_saved: float = 0
+    delivered: int = 0
+    removed: int = 0
+    would_remove: int = 0
+    seconds: float = 0
+    slowest: float = 0
+
+
+FIELDS = Total.__struct_fields__
+SUMS = FIELDS[3:-1]

@@ -1,0 +1,20 @@
+"""Money is a whole number of billionths of a US dollar, so that sums are exact."""
+
+from decimal import Decimal
+
+PLACES = 9
+
+
+def from_dollars(dollars: float) -> int:
+    # By way of its text, which is the decimal that was written.
+    return round(Decimal(str(dollars)).scaleb(PLACES))
+
+
+def to_dollars(amount: int) -> float:
+    """For JSON, which prints it exactly up to a million dollars."""
+    return amount / 1e9
+
+
+def format_dollars(amount: int) -> str:
+    whole, _, fraction = f"{Decimal(amount).scaleb(-PLACES):.{PLACES}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
