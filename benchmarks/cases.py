@@ -8,7 +8,7 @@ import subprocess
 import time
 import timeit
 
-from benchmarks import abuse, reading
+from benchmarks import abuse, reading, stored
 from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 from gateway.policy.sensitive import secrets_in
 
@@ -271,6 +271,11 @@ def sizes(rig):
 @case("Reading pages, and answers")
 def reader(rig):
     yield from reading.rows(rig)
+
+
+@case("The history, in SQLite")
+def history(rig):
+    yield from stored.rows(rig)
 
 
 @case("At the limits, while another client searches")

@@ -158,11 +158,13 @@ class Rig(ExitStack):
             time.sleep(0.01)
         raise RuntimeError((folder / "output").read_text())
 
-    def site(self, upstreams=None, policy=POLICY, server="", clients=1, files=(), reader=OFF):
+    def site(
+        self, upstreams=None, policy=POLICY, server="", clients=1, files=(), reader=OFF, admin=0
+    ):
         """Files for serpgate as shipped: keys, limits, a policy, the cache and metrics."""
         folder = self.folder()
         config = [
-            f'policy_dir = "policies"\n[server]\nadmin_listen = "127.0.0.1:0"\n{server}',
+            f'policy_dir = "policies"\n[server]\nadmin_listen = "127.0.0.1:{admin}"\n{server}',
             f"[reader]\n{reader}",
             upstreams or self.table("main"),
         ]
