@@ -2,13 +2,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-clients test-model bench soak fuzz constraints clean
+.PHONY: demo test test-compiled test-firewall lint test-clients test-model bench soak fuzz constraints clean
 
 demo: .venv/.core
 	$(BIN)/serpgate demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 -q
+
+# Needs a C compiler.
+test-compiled: build/compiled
+	PYTHONPATH=$(CURDIR)/$< PYTHONSAFEPATH=1 SERPGATE_TEST_COMPILED=1 \
+		$(BIN)/pytest -n 3 -q -o pythonpath="$< ." --import-mode=append
+
+build/compiled: $(shell find gateway -type f -not -name '*.pyc') hatch_build.py .venv/.dev
+	rm -rf build
+	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/uv build -q --wheel --python $(BIN)/python \
+		--build-constraints constraints.txt -o build
+	$(BIN)/python -m zipfile -e build/*.whl $@
 
 lint: .venv/.dev
 	$(BIN)/ruff format --check .
@@ -40,8 +51,8 @@ fuzz: .venv/.dev
 	done
 
 # Also needs Linux, two cores, wrk, nginx and redis-server. ARGS="peers cache" picks cases.
-bench: .venv-bench/.ready .venv-litellm/.ready
-	.venv-bench/bin/python -m compileall -q gateway
+bench: .venv-bench/.ready .venv-litellm/.ready build/compiled
+	.venv-bench/bin/python -m compileall -q gateway build/compiled
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 # A user's install: the development tools change what starts up.
@@ -78,4 +89,4 @@ constraints: .venv/.dev
 		--no-header --no-annotate -o constraints.txt
 
 clean:
-	rm -rf .venv .venv-* dist tests/clients/node_modules
+	rm -rf .venv .venv-* build dist tests/clients/node_modules

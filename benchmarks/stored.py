@@ -22,7 +22,8 @@ from gateway.history.pending import Pending
 from gateway.history.store import store, tidy
 from gateway.model.step import Attempt, Step
 from gateway.observe.audit import audit_line
-from gateway.observe.record import Record, new_id, totals_of
+from gateway.observe.record import Record, new_id
+from gateway.observe.sums import totals_of
 from gateway.policy.filter import filter_reply
 
 MILLION = 1_000_000

@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gateway.api.access import ExpiredKey
 from gateway.api.messages import header
 from gateway.errors import GatewayError, caller_gone
-from gateway.observe.record import Record, cache_of, new_id, totals_of, upstream_of
+from gateway.observe.record import Record, new_id
+from gateway.observe.sums import cache_of, totals_of, upstream_of
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.screen import Screen
 from gateway.runtime import Gateway

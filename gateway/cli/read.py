@@ -8,7 +8,7 @@ from gateway.cli.request import own_request
 from gateway.errors import GatewayError
 from gateway.model.query import PageRequest
 from gateway.model.result import Page
-from gateway.observe.record import totals_of
+from gateway.observe.sums import totals_of
 from gateway.pipeline.context import RequestContext
 from gateway.policy.explain import as_link
 from gateway.runtime import Gateway

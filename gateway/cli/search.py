@@ -9,7 +9,7 @@ from gateway.cli import options, printable, serving
 from gateway.cli.request import own_request
 from gateway.endpoints import ENDPOINTS, Endpoint
 from gateway.model.result import Result
-from gateway.observe.record import totals_of
+from gateway.observe.sums import totals_of
 from gateway.pipeline.context import RequestContext
 from gateway.policy.decisions import Fate
 from gateway.runtime import Gateway

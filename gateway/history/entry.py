@@ -1,49 +1,22 @@
-"""One request as it is stored: a line of JSON with its audit entry, and then its steps.
-
-The order of the fields here is the stored format. New ones go last, with a default.
-"""
+"""One request as it is stored: a line of JSON with its audit entry, and then its steps."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from gateway.endpoints import Json
+from gateway.history.steps import Row, StoredStep
 from gateway.model.money import to_dollars
 from gateway.model.step import Step
 from gateway.policy.decisions import Decisions, fates
 from gateway.policy.hosts import ORDINARY_LINK
-from gateway.policy.judge import Verdict
+from gateway.policy.verdict import Verdict
 
 MAX_ROWS = 10_000
 """Of one request. The rest are only counted."""
 _MAX_LINK = 2048
 _MOVES = {-1: "up", 1: "down"}
-
-
-class Row(Struct, array_like=True, omit_defaults=True, gc=False):
-    host: str | None
-    """The one that the verdict is about."""
-    allowed: bool
-    rule: str
-    rank: int = 0
-    via: str | None = None
-    """The link's own host where the link stands for another page, or was refused for one."""
-    link: str | None = None
-
-
-class StoredStep(Struct, array_like=True):
-    endpoint: str
-    beside: bool
-    narrowed: bool
-    outcome: str | None
-    attempts: list[tuple[str, str, float, float, int]]
-    """Upstream, outcome, milliseconds, credits and cost."""
-    searches: list[tuple[int, list[Row]]]
-    """For each search or page: how many rows were delivered, and all its rows."""
-    would_remove: list[tuple[str | None, str]]
-    omitted: int
 
 
 _encode = msgspec.json.Encoder().encode

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from gateway.endpoints import GOVERNED, Json
-from gateway.history.entry import Row, StoredStep
-from gateway.policy.judge import INWARD, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED
+from gateway.history.steps import Row, StoredStep
 from gateway.policy.policy import EndpointPolicy, Policy
+from gateway.policy.verdict import INWARD, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED
 from gateway.policy.wrappers import may_wrap
 
 CHANGES = REFUSED, ALLOWED, UNDECIDED = "newly_refused", "newly_allowed", "undecided"

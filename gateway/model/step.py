@@ -7,7 +7,7 @@ from msgspec import Struct
 from gateway.endpoints import Endpoint
 from gateway.model.caller import Caller
 from gateway.policy.decisions import Decisions
-from gateway.policy.judge import Verdict
+from gateway.policy.verdict import Verdict
 
 
 class Attempt(Struct, frozen=True):

@@ -15,7 +15,7 @@ from gateway.pipeline.excerpt import excerpt
 from gateway.pipeline.read import MAX_PARALLEL_READS, Reader
 from gateway.pipeline.urls import UrlRefused
 from gateway.policy.filter import filter_page
-from gateway.policy.judge import Verdict
+from gateway.policy.verdict import Verdict
 
 
 async def add_pages(reader: Reader, context: RequestContext, results: Sequence[Result]) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from gateway.model.step import Step
-from gateway.policy.filter import Filtered
-from gateway.policy.judge import Verdict, closed
+from gateway.policy.decisions import Filtered
 from gateway.policy.policy import EndpointPolicy
+from gateway.policy.verdict import Verdict, closed
 
 
 def report(

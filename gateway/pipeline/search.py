@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
-from gateway.endpoints import RESOLVE
+from gateway.endpoints import RESOLVE, Endpoint
 from gateway.model.query import DEFAULT_COUNT, Query
 from gateway.model.result import Result
 from gateway.model.step import Step
@@ -18,7 +18,8 @@ from gateway.pipeline.read import Reader
 from gateway.pipeline.report import report
 from gateway.pipeline.screen import Screen
 from gateway.pipeline.urls import UrlCheck
-from gateway.policy.filter import Filtered, filter_reply
+from gateway.policy.decisions import Filtered
+from gateway.policy.filter import filter_reply
 from gateway.policy.policy import EndpointPolicy
 from gateway.upstream.model import Replies, Route, size_of
 from gateway.upstream.resolver import Resolver
@@ -66,7 +67,7 @@ class Searcher:
         step.decisions = [each.decisions for each in filtered]
 
         if reported := context.client.policy.reported.get(endpoint):
-            again = (filter_reply(each.reply, endpoint, reported) for each in filtered)
+            again = map(partial(_as_if, endpoint, reported), filtered)
             urls = [query.url for query in queries if query.url]
             await in_turns(partial(report, step, reported, urls, again), size)
         results = [
@@ -85,6 +86,10 @@ class Searcher:
         url = await check.real_url(self._resolver, context.routes[RESOLVE])
         check.for_scraper(url)
         return replace(query, url=url)
+
+
+def _as_if(endpoint: Endpoint, policy: EndpointPolicy, delivered: Filtered) -> Filtered:
+    return filter_reply(delivered.reply, endpoint, policy)
 
 
 def _filter(

@@ -8,8 +8,8 @@ from gateway.model.step import Step
 from gateway.policy.addresses import points_inward
 from gateway.policy.decisions import Decisions
 from gateway.policy.hosts import host_of
-from gateway.policy.judge import INWARD, OPAQUE, Verdict
 from gateway.policy.policy import EndpointPolicy
+from gateway.policy.verdict import INWARD, OPAQUE, Verdict
 from gateway.upstream.model import Route
 from gateway.upstream.resolver import Resolver, Wait
 

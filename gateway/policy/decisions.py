@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gateway.policy.judge import OPAQUE, Verdict
+from gateway.endpoints import Json
+from gateway.policy.verdict import OPAQUE, Verdict
 
 
 class Fate(Enum):
@@ -58,6 +59,13 @@ class Decisions(Struct):
         outcomes = fates((verdict for _, _, verdict in self.rows), self.delivered)
         for (link, title, verdict), fate in zip(self.rows, outcomes, strict=True):
             yield Candidate(_text(link), _text(title), verdict, fate)
+
+
+class Filtered(Struct, frozen=True):
+    reply: Json
+    decisions: Decisions
+    opaque: list[str]
+    """Links that are worth resolving, in order."""
 
 
 def fates(verdicts: Iterable[Verdict], delivered: int) -> Iterator[Fate]:

@@ -3,8 +3,8 @@
 import re
 
 from gateway.endpoints import Endpoint, Json
-from gateway.policy.judge import Verdict, closed
 from gateway.policy.policy import EndpointPolicy, Policy
+from gateway.policy.verdict import Verdict, closed
 
 
 def as_link(text: str) -> str:

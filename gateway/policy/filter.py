@@ -2,22 +2,13 @@
 
 import re
 
-from msgspec import Struct
-
 from gateway.endpoints import Endpoint, Json
-from gateway.policy.decisions import Decisions
+from gateway.policy.decisions import Decisions, Filtered
 from gateway.policy.invisible import visible
-from gateway.policy.judge import MALFORMED, Verdict
 from gateway.policy.markdown import filter_links
 from gateway.policy.policy import EndpointPolicy
+from gateway.policy.verdict import MALFORMED, Verdict
 from gateway.policy.walk import Walk
-
-
-class Filtered(Struct, frozen=True):
-    reply: Json
-    decisions: Decisions
-    opaque: list[str]
-    """Links that are worth resolving, in order."""
 
 
 def filter_reply(

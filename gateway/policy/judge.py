@@ -4,48 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.bounds.turns import pause
-from gateway.endpoints import Endpoint
 from gateway.policy.addresses import points_inward
 from gateway.policy.google import Wrapper
 from gateway.policy.hosts import MAX_LINK, host_of
-from gateway.policy.rules import Rule, RuleSet, path_readings
+from gateway.policy.rules import RuleSet, path_readings
+from gateway.policy.verdict import INWARD, MALFORMED, OPAQUE, UNRESTRICTED, Verdict
 from gateway.policy.wrappers import embedded_links, may_wrap, unwrap
 
 MAX_WRAPPING = 3
 _REMEMBERED_HOSTS = 10_000
 _LONGEST_ORIGIN = 300
-
-
-class Verdict(Struct, frozen=True):
-    allowed: bool
-    reason: str
-    host: str | None = None
-    rule: Rule | None = None
-    by_breadcrumb: bool = False
-    """The link is opaque, and the host is the one that its row displays."""
-    rank: int = 0
-    """-1 if it is preferred, and 1 if it is demoted."""
-    on_wrapper: bool = False
-    """The host is that of an archive or the like, and not of the page that it stands for."""
-
-
-UNRESTRICTED = "no restrictions"
-MALFORMED = Verdict(False, "malformed link")
-OPAQUE = Verdict(False, "opaque link")
-NO_SOURCE = Verdict(False, "no source to check against the allow set")
-INWARD = "private or disguised address"
-UNSOURCED = Verdict(True, "no source, and no allow set")
-LONG_LABEL = Verdict(False, "label too long to check")
 _NO_TARGET = "stands for a page that it does not name"
 _INLINE_IMAGE = Verdict(True, "inline image")
-
-
-def closed(endpoint: Endpoint) -> Verdict:
-    return Verdict(False, f"the policy does not allow /{endpoint.name}")
 
 
 @dataclass(frozen=True, slots=True)

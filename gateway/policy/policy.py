@@ -7,10 +7,11 @@ from functools import reduce
 from gateway.endpoints import GOVERNED, Endpoint
 from gateway.errors import denied
 from gateway.policy.guard import Detector
-from gateway.policy.judge import AllowSet, Judge, MediaJudge, closed
+from gateway.policy.judge import AllowSet, Judge, MediaJudge
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.query import NO_STEERING, Steering, intersect
 from gateway.policy.rules import RuleSet
+from gateway.policy.verdict import closed
 
 MAX_STEERED = 1000
 """No provider takes a wider allow set than this, so it is not spelt out."""

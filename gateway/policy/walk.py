@@ -12,9 +12,9 @@ from gateway.policy.decisions import Decisions
 from gateway.policy.fields import CONTAINERS, Role
 from gateway.policy.google import is_google
 from gateway.policy.hosts import breadcrumb_host, host_of
-from gateway.policy.judge import LONG_LABEL, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.ranking import ranked
+from gateway.policy.verdict import LONG_LABEL, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
 from gateway.policy.wrappers import shows_other_sites, unwrap
 
 MAX_DEPTH = 32
@@ -43,6 +43,7 @@ class Walk:
     def blocks(self, reply: Json, endpoint: Endpoint, limit: int | None) -> Json:
         self.main = endpoint.rows or _first_list(reply)
         loose, blocks = self.loose_fields(reply), {}
+        kept: Any
         for name, value in reply.items():
             self.block = name
             if name == self.main:
@@ -71,7 +72,7 @@ class Walk:
         kept, decisions, sourced = [], self.decisions, self.block in fields.PROMPT_BLOCKS
         for row in rows:
             pause()
-            self.first_pass, self.last_refusal = None, NO_SOURCE
+            self.begin_row()
             if type(row) is not dict:
                 link, title, passed = row, None, row if self.passes(row) else _GONE
             else:
@@ -94,6 +95,9 @@ class Walk:
             passed = (verdict for _, _, verdict in decisions.rows if verdict.allowed)
             decisions.by_breadcrumb = sum(v.by_breadcrumb for v in islice(passed, len(kept)))
         return kept
+
+    def begin_row(self) -> None:
+        self.first_pass, self.last_refusal = None, NO_SOURCE
 
     def knowledge_graph(self, graph: Json) -> Any:
         # The description comes from one site, and the entity belongs to another.

@@ -15,9 +15,9 @@ from gateway.providers.base import Exchange, Provider
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.model import Upstream, credits_of, origin_of
+from gateway.upstream.model import Received, Upstream, credits_of, origin_of
 from gateway.upstream.pacing import Pacer
-from gateway.upstream.replies import Received, download, interpret
+from gateway.upstream.replies import download, interpret
 from gateway.upstream.retry import with_retries
 
 log = logging.getLogger(__name__)

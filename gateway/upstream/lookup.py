@@ -17,8 +17,8 @@ from gateway.providers.base import Exchange, WrongShape
 from gateway.state.cache import Cache
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.failures import UpstreamError, timed_out
-from gateway.upstream.model import Replies, Reply, Upstream, credits_of
-from gateway.upstream.replies import Received, parse
+from gateway.upstream.model import Received, Replies, Reply, Upstream, credits_of
+from gateway.upstream.replies import parse
 
 MAX_PARALLEL_EXCHANGES = 20
 

@@ -75,6 +75,14 @@ class Route:
         return self.deadline_seconds + max(waits, default=0)
 
 
+class Received(Struct, frozen=True):
+    """An upstream's successful answer to one exchange."""
+
+    body: bytes
+    replies: list[Json]
+    stated_cost: float | None = None
+
+
 class Reply(Struct, frozen=True):
     """One upstream's unfiltered reply to one search or read."""
 

@@ -6,29 +6,19 @@ from urllib.parse import quote
 
 import httpx
 import orjson
-from msgspec import Struct
 
 from gateway.bounds import documents
 from gateway.bounds.budget import Memory
 from gateway.bounds.turns import pause
-from gateway.endpoints import Json
 from gateway.providers.base import Exchange, Problem, WrongShape
 from gateway.upstream import failures
-from gateway.upstream.model import Upstream
+from gateway.upstream.model import Received, Upstream
 
 MAX_REPLY_BYTES = 10_000_000
 _STREAM_BYTES = 512 * 1024
 """What the transport's buffers grow to during a long reply."""
 # A shorter key is a placeholder, and scrubbing it would mangle ordinary words.
 _MIN_SCRUBBED_KEY = 12
-
-
-class Received(Struct, frozen=True):
-    """An upstream's successful answer to one exchange."""
-
-    body: bytes
-    replies: list[Json]
-    stated_cost: float | None = None
 
 
 async def download(response: httpx.Response, memory: Memory) -> bytes:

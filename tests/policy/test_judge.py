@@ -2,7 +2,7 @@ from urllib.parse import quote
 
 import pytest
 
-from gateway.policy.judge import OPAQUE
+from gateway.policy.verdict import OPAQUE
 from tests.support.policies import policy
 
 DENY = policy(deny=["bad-site.example"]).judge

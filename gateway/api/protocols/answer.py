@@ -13,7 +13,7 @@ from gateway.api.vendors import reply
 from gateway.endpoints import ANSWER, SEARCH, Json
 from gateway.model.answer import Answer, Evidence, Question
 from gateway.model.query import MAX_TEXT, Query
-from gateway.observe.record import totals_of
+from gateway.observe.sums import totals_of
 from gateway.pipeline.context import RequestContext
 from gateway.providers.tbs import parse_tbs
 from gateway.runtime import Gateway
