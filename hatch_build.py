@@ -1,8 +1,8 @@
 """With HATCH_BUILD_HOOKS_ENABLE=1, the modules that every search runs through are compiled.
 
-mypyc changes three things that these modules must allow for. It checks annotations as the code
-runs. It turns generator expressions into lists, so use `map` where laziness matters. And it drops
-a class's keywords, so a msgspec Struct belongs in a module that is not listed here.
+These modules must allow for three things that mypyc does. It checks types as the code runs, so a
+variable keeps to one. It turns generator expressions into lists, so `map` is used where laziness
+matters. And its classes have no keywords or `__dict__`, so Structs and errors are defined elsewhere.
 """
 
 import shutil

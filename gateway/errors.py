@@ -1,7 +1,8 @@
 """The two ways that things go wrong: a request fails, or the operator's files do."""
 
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Self, TypeVar
 
 T = TypeVar("T")
@@ -26,6 +27,25 @@ class GatewayError(Exception):
         copy = type(self).__new__(type(self), self.message)
         copy.__dict__.update(self.__dict__)
         return copy
+
+
+class NoMemory(GatewayError):
+    def __init__(self) -> None:
+        message = "the gateway's memory for requests in flight is full"
+        super().__init__(503, "gateway_busy", message, retry_after="1")
+
+
+class WrongMethod(GatewayError):
+    def __init__(self, allowed: Sequence[str]) -> None:
+        super().__init__(405, "method_not_allowed", f"use {' or '.join(allowed)}")
+        self.headers = {"allow": ", ".join(allowed)}
+
+
+class ExpiredKey(GatewayError):
+    def __init__(self, client: str, last_day: date) -> None:
+        message = f"this key expired at the end of {last_day} UTC; ask for a new one"
+        super().__init__(403, "unauthorized", message)
+        self.client = client
 
 
 async def outcome_of(work: Awaitable[T]) -> T | GatewayError:

@@ -11,19 +11,12 @@ from gateway.config.keys import digest, is_sendable
 from gateway.config.schema import is_loopback
 from gateway.config.snapshot import Client, Snapshot
 from gateway.endpoints import HOSTS
-from gateway.errors import GatewayError
+from gateway.errors import ExpiredKey, GatewayError
 
 _GATEWAY_HOP = re.compile(r"1\.1 serpgate-[0-9a-f]{12}")
 _MAX_HOPS = 8
 _VENDORS_HOSTS = frozenset(host for hosts in HOSTS.values() for host in hosts)
 _is_loopback = lru_cache(maxsize=256)(is_loopback)
-
-
-class ExpiredKey(GatewayError):
-    def __init__(self, client: Client) -> None:
-        message = f"this key expired at the end of {client.expires} UTC; ask for a new one"
-        super().__init__(403, "unauthorized", message)
-        self.client = client
 
 
 def presented_key(request: Request) -> str:
@@ -43,7 +36,7 @@ def identify(request: Request, key: str, snapshot: Snapshot) -> tuple[Client, st
         if client is None:
             raise _unauthorized("the gateway key is missing or wrong; send it in X-API-KEY")
         if client.expires and has_expired(client.expires):
-            raise ExpiredKey(client)
+            raise ExpiredKey(client.name, client.expires)
         return client, None
     if snapshot.forwards_keys:
         if not is_sendable(key):

@@ -9,7 +9,7 @@ from gateway.api.body import Inbox, make_room, read_body
 from gateway.api.messages import header, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.bounds.budget import Memory
-from gateway.errors import GatewayError, busy
+from gateway.errors import GatewayError, WrongMethod, busy
 from gateway.model.caller import Caller
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
@@ -18,12 +18,6 @@ from gateway.state.allowance import Allowance
 MAX_HEAD_BYTES = 16 * 1024
 REQUEST_BYTES = 32_000
 """The memory that any request takes, with its connection."""
-
-
-class WrongMethod(GatewayError):
-    def __init__(self, operation: Operation) -> None:
-        super().__init__(405, "method_not_allowed", f"use {' or '.join(operation.methods)}")
-        self.headers = {"allow": ", ".join(operation.methods)}
 
 
 class Admission:
@@ -70,7 +64,7 @@ class Admission:
 
     def _check_head(self, scope: Scope) -> None:
         if scope["method"] not in self._operation.methods:
-            raise WrongMethod(self._operation)
+            raise WrongMethod(self._operation.methods)
         size = len(scope["query_string"])
         for name, value in scope["headers"]:
             size += len(name) + len(value) + 4

@@ -9,9 +9,8 @@ from functools import partial
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gateway.api.access import ExpiredKey
 from gateway.api.messages import header
-from gateway.errors import GatewayError, caller_gone
+from gateway.errors import ExpiredKey, GatewayError, caller_gone
 from gateway.observe.record import Record, new_id
 from gateway.observe.sums import cache_of, totals_of, upstream_of
 from gateway.pipeline.context import RequestContext
@@ -90,7 +89,7 @@ class Audit:
             )
         elif code == "unauthorized":
             record.address = (scope.get("client") or [None])[0]
-            record.client = failure.client.name if isinstance(failure, ExpiredKey) else None
+            record.client = failure.client if isinstance(failure, ExpiredKey) else None
         return record
 
 

@@ -14,7 +14,7 @@ from gateway.errors import GatewayError, bad_request, caller_gone
 from gateway.model.caller import Caller
 
 MAX_BODY_BYTES = 1024 * 1024
-BODY_SECONDS = 10
+BODY_SECONDS = 10.0
 WATCH_AFTER_SECONDS = 0.05
 
 
@@ -41,7 +41,7 @@ async def read_body(request: Request, memory: Memory) -> bytes:
                     memory.take(2 * (len(body) - room))
                     room = len(body)
     except TimeoutError:
-        stalled = f"the body did not arrive within {BODY_SECONDS} seconds"
+        stalled = f"the body did not arrive within {BODY_SECONDS:g} seconds"
         raise GatewayError(408, "body_timeout", stalled) from None
     return bytes(body)
 

@@ -1,16 +1,10 @@
 """Limits that all requests share: how many are in flight, and how much memory they hold."""
 
-from gateway.errors import GatewayError
+from gateway.errors import NoMemory
 
 SHARE = 0.75
 """The most that an owner may take of what the others leave."""
 LARGE_BYTES = 1_000_000
-
-
-class NoMemory(GatewayError):
-    def __init__(self) -> None:
-        message = "the gateway's memory for requests in flight is full"
-        super().__init__(503, "gateway_busy", message, retry_after="1")
 
 
 class Pool:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from gateway.bounds.budget import NoMemory
 from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
 from gateway.endpoints import SCRAPE, Json
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, NoMemory
 from gateway.model.query import PageRequest
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.urls import UrlCheck

@@ -152,7 +152,7 @@ class Walk:
             return _GONE
         # Each enclosing object asks again, and would walk this one once more for every level.
         if id(value) not in self.linked:
-            parts = value
+            parts: Any = value
             if not any(fields.own_links(value)):
                 members = ((name, self.linked_parts(member)) for name, member in value.items())
                 parts = {name: part for name, part in members if part is not _GONE} or _GONE

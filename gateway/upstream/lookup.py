@@ -41,6 +41,10 @@ class _Flight:
     turned_away: dict[str, GatewayError] = field(default_factory=dict)
     """By client. Another client may still find room in the queue."""
 
+    @property
+    def landed(self) -> bool:
+        return self.body is not None or self.error is not None or not self.members
+
 
 class ReplyLookup:
     def __init__(self, client: UpstreamClient, cache: Cache) -> None:
@@ -109,8 +113,7 @@ class ReplyLookup:
                 flight.lock.release()
         finally:
             flight.members -= 1
-            landed = flight.body is not None or flight.error or not flight.members
-            if landed and self._flights.get(key) is flight:
+            if flight.landed and self._flights.get(key) is flight:
                 del self._flights[key]
         shared = await _reread(flight.body, exchange, step)
         return shared or await self._buy(key, upstream, exchange, step), False

@@ -4,8 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from gateway.bounds.budget import NoMemory
-from gateway.errors import GatewayError, outcome_of
+from gateway.errors import GatewayError, NoMemory, outcome_of
 from gateway.model.step import Step
 from gateway.providers.base import Unsupported
 from gateway.upstream.failures import Blame, UpstreamError

@@ -94,7 +94,8 @@ def render_result(result: Result, snapshot: Snapshot) -> Json:
             reply["gateway"]["redacted"] = query.redacted
         if query.text:
             # The upstream echoes the steered query.
-            echo = echo if type(echo := reply.get("searchParameters")) is dict else {}
+            given = reply.get("searchParameters")
+            echo = given if type(given) is dict else {}
             reply["searchParameters"] = {**echo, "q": query.text.strip()}
     return reply
 
