@@ -30,6 +30,10 @@ lint: .venv/.dev
 test-clients: .venv/.dev .venv-clients/.ready
 	$(BIN)/pytest -n 2 -q tests/clients
 
+# Needs Linux and iproute2, and not root: the namespaces are its own.
+test-firewall: .venv/.dev .venv-clients/.ready
+	unshare --map-root-user --net --mount $(BIN)/python -m tests.stress.firewall
+
 # Needs llama.cpp's llama-server, and a small model: make test-model GGUF=model.gguf
 MODEL_PORT ?= 8099
 test-model: .venv/.dev
@@ -38,14 +42,14 @@ test-model: .venv/.dev
 	curl -sf --retry 60 --retry-delay 1 --retry-all-errors $$url/health && \
 	MODEL_URL=$$url/v1 $(BIN)/pytest -q tests/clients/test_real_model.py
 
-# Needs Linux and redis-server. ARGS="--requests 20000" is the short form.
+# Needs Linux, redis-server and PostgreSQL's server. ARGS="--requests 20000" is the short form.
 soak: .venv/.dev
 	$(BIN)/python -m tests.stress.soak $(ARGS)
 
 FUZZ_SECONDS ?= 60
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install -q "atheris>=3,<4"
-	for target in hosts lists retry_after requests replies; do \
+	for target in hosts lists tables retry_after requests replies addresses mirrors vendors citations; do \
 		$(BIN)/python -m tests.stress.fuzz $$target -max_total_time=$(FUZZ_SECONDS) \
 			-timeout=5 -verbosity=0 -print_final_stats=1 || exit 1; \
 	done

@@ -2,7 +2,7 @@
 
 These modules must allow for three things that mypyc does. It checks types as the code runs, so a
 variable keeps to one. It turns generator expressions into lists, so `map` is used where laziness
-matters. And its classes have no keywords or `__dict__`, so Structs and errors are defined elsewhere.
+matters. And its classes have no keywords or `__dict__`, so Structs and errors live elsewhere.
 """
 
 import shutil

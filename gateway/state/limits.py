@@ -1,6 +1,7 @@
 """Admitting requests against per-client limits: in Redis when it answers, else locally."""
 
 import time
+from asyncio import Future
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
@@ -62,13 +63,20 @@ class Limits:
         tally = self._tally(quota.client, second // DAY)
         if minute_too:
             self._window(quota).remove(second, count)
-        if self._shared and self._shared.link.up:
-            self._shared.count(quota if minute_too else Quota(quota.client), tally, -count, second)
+        if self._shared is None:
+            _give_back_here(tally, None, count)
             return
-        tally.used -= count
-        tally.spare += count
-        if self._shared:
-            self._shared.stretch(tally).serve(-count)
+        stretch = self._shared.stretch(tally)
+
+        def if_unheard(reply: Future[list[int] | None]) -> None:
+            if reply.result() is None:
+                _give_back_here(tally, stretch, count)
+
+        if self._shared.link.up:
+            limits = quota if minute_too else Quota(quota.client)
+            self._shared.count(limits, tally, -count, second).add_done_callback(if_unheard)
+        else:
+            _give_back_here(tally, stretch, count)
 
     async def used_today(self, quota: Quota) -> int:
         now = int(self._clock())
@@ -173,6 +181,13 @@ class Limits:
 
     def _tallies(self) -> list[Tally]:
         return [tally for tallies in self._days.values() for tally in tallies.values()]
+
+
+def _give_back_here(tally: Tally, stretch: Stretch | None, count: int) -> None:
+    tally.used -= count
+    tally.spare += count
+    if stretch:
+        stretch.serve(-count)
 
 
 def _day_is_full(quota: Quota, tally: Tally, count: int, now: int) -> Exception:

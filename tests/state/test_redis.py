@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from redis.asyncio import Redis
@@ -11,7 +12,7 @@ from gateway.cli import main
 from gateway.state import redis_link
 from tests.support import reserved_port, until
 from tests.support.gateway import client
-from tests.support.upstream import page
+from tests.support.upstream import Answer, page
 
 OK, BAD = "https://ok.example/a", "https://bad.example/a"
 
@@ -209,3 +210,37 @@ async def test_a_stalled_event_loop_is_not_mistaken_for_redis_hanging(start, red
         time.sleep(0.3)
         await asyncio.sleep(0)
     assert reply.result()
+
+
+async def test_a_request_that_is_given_back_as_redis_dies_is_not_counted(
+    replica, redis, upstream, gate
+):
+    gateway = await replica("one")
+    await gateway.search("served", "a")
+    upstream.answers(Answer({}, 500, gate=gate))
+    failing = asyncio.ensure_future(gateway.search("failing", "a"))
+    await until(lambda: len(upstream.seen) == 2)
+    redis.freeze()
+    gate.set()
+    assert (await failing).status_code == 502
+    await redis.stop()
+    await until(lambda: redis_is(gateway, "down"))
+    await redis.start()
+    await until(lambda: redis_is(gateway, "ok"))
+    assert (await gateway.post("/account", {}, "a")).json()["gateway"]["used_today"] == 1
+
+
+async def test_a_call_that_is_abandoned_does_not_outlive_the_link():
+    ended = []
+
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.append(True)
+
+    with pytest.raises(TimeoutError):
+        await redis_link._within(0.01, stubborn())
+    assert ended == [True]

@@ -1,23 +1,36 @@
 """`make fuzz`: coverage-guided fuzzing of our own parsers. `fuzz.py TARGET [libFuzzer flags]`."""
 
+import asyncio
+import re
 import sys
 from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_network
+from types import SimpleNamespace
+from urllib.parse import quote, urlencode
 
 import atheris
 import orjson
 import upa_url
+from markdown_it import MarkdownIt
+from starlette.requests import Request
 
 with atheris.instrument_imports(include=["gateway"]):
     from gateway import providers
+    from gateway.answers.citations import Citations
+    from gateway.api.protocols import PROTOCOLS
     from gateway.api.protocols.serper_fields import parse_query
     from gateway.endpoints import ENDPOINTS
     from gateway.errors import GatewayError
+    from gateway.model.answer import Source
     from gateway.pipeline.fusion import fuse
+    from gateway.policy.addresses import literal_address, points_inward
     from gateway.policy.hosts import normalize_domain
     from gateway.policy.lists import ListError, parse_list
     from gateway.policy.query import Steering
+    from gateway.policy.wrappers import destination, embedded_links
     from gateway.providers.base import WrongShape
     from gateway.providers.retry_after import parse_retry_after
+    from gateway.reader.guard import admits
     from tests.support.policies import filtered, policy
 
 # Regular expressions give a fuzzer no coverage to follow, so it is handed their vocabulary.
@@ -121,7 +134,114 @@ def replies(data):
     assert b'link":"https://bad.example/' not in orjson.dumps(once)
 
 
-TARGETS = {target.__name__: target for target in (hosts, lists, retry_after, requests, replies)}
+def tables(data):
+    """Lists that are one document: CSV and JSON."""
+    separator = data.PickValueInList(list(",;\t|"))
+    rows = [separator.join(text(data) for _ in range(2)) for _ in range(3)]
+    as_json = orjson.dumps(data.PickValueInList([value(data), {"domains": value(data)}])).decode()
+    for content in ("\n".join([f"rank{separator}domain", *rows]), "\n".join(rows), as_json):
+        with suppress(ListError):
+            for host in parse_list("list", content).rules.hosts():
+                assert normalize_domain(host) == host
+
+
+def addresses(data):
+    """Nothing is dialled. The standard library and a second URL parser are the references."""
+    four = IPv4Address(data.ConsumeIntInRange(0, 2**32 - 1))
+    prefix = data.PickValueInList(["::", "::ffff:", "64:ff9b::", "2002::", "fe80::", "2001::"])
+    six = IPv6Address(data.ConsumeIntInRange(0, 2**128 - 1))
+    for address in (four, six, IPv6Address(f"{prefix}{four}")):
+        assert not admits(address, [], own=False) or (
+            address.is_global and not address.is_multicast
+        )
+        assert not admits(address, [ip_network("0.0.0.0/0"), ip_network("::/0")], own=True)
+    forms = ["{}", "0x{:x}", "0{:o}", "%3{}"]
+    spelt = ".".join(data.PickValueInList(forms).format(part) for part in four.packed)
+    for host in (spelt, int(four), f"[{prefix}{four}]", text(data)):
+        if not points_inward(link := f"http://{host}/") and (parsed := upa_url.URL.parse(link)):
+            assert (address := literal_address(parsed.hostname)) is None or address.is_global, link
+
+
+MIRRORS = """
+    web.archive.org/web/2024/ archive.ph/ r.jina.ai/ 12ft.io/proxy?q= wsrv.nl/?url=
+    webcache.googleusercontent.com/search?q=cache: www.google.com/url?q= l.facebook.com/l.php?u=
+    www.youtube.com/redirect?q= translate.google.com/translate?u= duckduckgo.com/l/?uddg=
+""".split()  # noqa: SIM905
+
+
+def mirrors(data):
+    """However it is wrapped, a denied page is never read."""
+    link = f"https://bad.example/{text(data)}"
+    for _ in range(data.ConsumeIntInRange(1, 4)):
+        mirror = data.PickValueInList(MIRRORS)
+        link = f"https://{mirror}{quote(link, safe='') if '=' in mirror else link}"
+    assert not POLICIES[0].judge.to_fetch(link).allowed, link
+    any_link = f"https://{data.PickValueInList(MIRRORS)}{text(data)}"
+    POLICIES[1].judge.to_fetch(any_link), destination(any_link), embedded_links(any_link)
+
+
+class Parsed(Exception):
+    """The handler has got as far as the pipeline."""
+
+
+def _parsed(*_):
+    raise Parsed
+
+
+OPERATIONS = [each for protocol in PROTOCOLS if protocol.vendor for each in protocol.operations]
+_LOOP = asyncio.new_event_loop()
+
+
+def vendors(data):
+    """A vendor's request is either taken or refused with a message."""
+    operation = data.PickValueInList(OPERATIONS)
+    names = [*operation.form.model_fields, "other"]
+    given = {"query": "a", "q": "a", "url": "a", "urls": ["a"], "format": "json"}
+    given |= {data.PickValueInList(names): value(data, 3) for _ in range(3)}
+    parts = SimpleNamespace(
+        search=_parsed, read=_parsed, read_each=_parsed, gather=_parsed, begin=_parsed
+    )
+    gateway = SimpleNamespace(searcher=parts, reader=parts, answerer=parts)
+    context = SimpleNamespace(
+        body=orjson.dumps(given),
+        allowance=SimpleNamespace(count=lambda _: asyncio.sleep(0)),
+        client=SimpleNamespace(policy=POLICIES[0]),
+    )
+    scope = {"type": "http", "method": operation.methods[0], "headers": []}
+    request = Request(scope | {"query_string": urlencode(given).encode()})
+    with suppress(GatewayError, Parsed):
+        _LOOP.run_until_complete(operation.handler(gateway, context, request))
+
+
+SOURCE = "https://ok.example/a"
+MARKS = [*"[]()!<>:/\\`,.\n 17", "[1]", "[7]", "【1】", "<a href=", "&#47;", "\u200b", SOURCE]
+
+
+def citations(data):
+    """However the stream is cut, nothing but a source renders as a link."""
+    pieces = (data.PickValueInList([*MARKS, text(data)]) for _ in range(12))
+    checker, written = Citations([Source(1, "A", SOURCE, "Foxes hunt.")]), "".join(pieces)
+    size = data.ConsumeIntInRange(1, 9)
+    for start in range(0, len(written), size):
+        checker.feed(written[start : start + size])
+    checker.end(), checker.cited()
+    rendered = MarkdownIt().render(checker.text)
+    assert set(re.findall(r'<\w+ [^>]*?(?:href|src)="?([^">]*)', rendered)) <= {SOURCE}, written
+
+
+_TARGETS = (
+    hosts,
+    lists,
+    tables,
+    retry_after,
+    requests,
+    replies,
+    addresses,
+    mirrors,
+    vendors,
+    citations,
+)
+TARGETS = {target.__name__: target for target in _TARGETS}
 
 if __name__ == "__main__":
     target = TARGETS[sys.argv.pop(1)]

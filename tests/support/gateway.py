@@ -167,11 +167,12 @@ class Process(Caller):
     """`serpgate serve`, with its output in files."""
 
     @classmethod
-    async def start(cls, site, name, stdout=None, env=()):
+    async def start(cls, site, name, stdout=None, env=(), under=()):
         out, err = site.folder / "out" / f"{name}.out", site.folder / "out" / f"{name}.err"
         out.parent.mkdir(exist_ok=True)
         with out.open("wb") as audit, err.open("wb") as log:
             process = await asyncio.create_subprocess_exec(
+                *under,
                 *(sys.executable, "-m", "gateway", "serve", "--config", site.config),
                 stdout=stdout or audit,
                 stderr=log,

@@ -3,6 +3,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import psycopg
@@ -24,6 +25,7 @@ class Postgres:
         if self._user:
             shutil.chown(self._folder, self._user)
         self._run("initdb", "-N", "-U", "gateway", "-A", "password", "--pwfile", "password")
+        self._changing = threading.Lock()
         self.running, self.url = False, self._url("postgres")
         return self
 
@@ -32,16 +34,18 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        if not self.running:
-            options = f"-h 127.0.0.1 -p {self._port} -k '' -c fsync=off"
-            self._run("pg_ctl", "start", "-l", "log", "-o", options)
-        self.running = True
+        with self._changing:
+            if not self.running:
+                options = f"-h 127.0.0.1 -p {self._port} -k '' -c fsync=off"
+                self._run("pg_ctl", "start", "-l", "log", "-o", options)
+            self.running = True
 
     def stop(self):
         """As a crash would."""
-        if self.running:
-            self._run("pg_ctl", "stop", "-m", "immediate")
-        self.running = False
+        with self._changing:
+            if self.running:
+                self._run("pg_ctl", "stop", "-m", "immediate")
+            self.running = False
 
     def renew(self):
         self.start()

@@ -107,12 +107,12 @@ class Upstream:
         """One per request, the last for ever: JSON, an Answer, or a function of the request."""
         self._script = list(script)
 
-    async def start(self, port=0, ssl=None):
+    async def start(self, port=0, ssl=None, host="127.0.0.1"):
         self._server = await asyncio.start_server(
-            self._serve, "127.0.0.1", port, ssl=ssl, backlog=2048, limit=2**20
+            self._serve, host, port, ssl=ssl, backlog=2048, limit=2**20
         )
         self.port = self._server.sockets[0].getsockname()[1]
-        self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if ssl else 'http'}://{host}:{self.port}"
         return self
 
     def hang_up(self):
