@@ -1,12 +1,14 @@
-FROM python:3.13-slim-bookworm AS build
+# Not the slim image, since the compiled build needs a C compiler.
+FROM python:3.13-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt hatch_build.py README.md ./
 COPY gateway gateway
 COPY config config
 COPY policies policies
 # The wheel's starter files are this folder's own, which may hold keys by now, so they are removed.
 RUN python -m venv /opt/serpgate \
-    && /opt/serpgate/bin/pip install --no-cache-dir --constraint constraints.txt ".[mcp,redis,tls]" \
+    && HATCH_BUILD_HOOKS_ENABLE=1 /opt/serpgate/bin/pip install --no-cache-dir \
+        --constraint constraints.txt ".[mcp,otel,postgres,redis,tls]" \
     && /opt/serpgate/bin/pip uninstall --yes pip \
     && rm -r /opt/serpgate/lib/*/site-packages/gateway/starter
 
@@ -17,6 +19,7 @@ ENV PATH=/opt/serpgate/bin:$PATH
 WORKDIR /app
 RUN install --directory --owner 10001 --group 10001 /app/state
 USER 10001:10001
+# The history, counts and spending.
 VOLUME /app/state
 EXPOSE 8080
 HEALTHCHECK --interval=15s --timeout=3s --start-period=10s \

@@ -16,7 +16,7 @@ def chart(rates):
     marks = ['<text x="16" y="26" font-weight="600">Searches per second on one core</text>']
     for row, (name, rate) in enumerate(sorted(rates.items(), key=lambda item: item[1])):
         y, width = 44 + row * 30, min(rate / top, 1) * 340
-        colour = "#0f766e" if "serpgate" in name else "#9aa8b0"
+        colour = "#0f766e" if " on " in name else "#9aa8b0"
         label = f"{rate:,.0f}" + (" (bar cut short)" if rate > top else "")
         marks.append(f'<text x="190" y="{y + 15}" text-anchor="end">{name}</text>')
         marks.append(

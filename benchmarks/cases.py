@@ -9,7 +9,7 @@ import time
 import timeit
 
 from benchmarks import abuse, reading, stored
-from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
+from benchmarks.rig import BIN, COMPILED, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 from gateway.policy.sensitive import secrets_in
 
 SERVERS = ("hypercorn", "granian", "uvicorn")
@@ -43,20 +43,26 @@ def against(results, base):
 def peers(rig):
     targets = {
         **{f"serpgate on {server}": rig.serpgate(server=server) for server in SERVERS},
+        **{f"compiled, on {each}": rig.serpgate(server=each, build=COMPILED) for each in SERVERS},
+        **{f"0.1.0 on {server}": rig.released(server) for server in SERVERS[:2]},
         "LiteLLM": rig.litellm(),
         "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
     }
     floors = {f"{server} relaying only": rig.bare(server, path="/relay") for server in SERVERS[:2]}
     targets |= floors
-    results = rig.compare(targets, seconds=2 * rig.seconds, rounds=rig.rounds + 2)
+    results = rig.compare(targets, rounds=3 * rig.rounds)
     litellm, plain = (results[name]["rate"] for name in ("LiteLLM", "Plain Starlette + httpx"))
     for name, result in results.items():
         own = result["rate"]
-        if name not in floors:
+        if name not in floors and "0.1.0" not in name:
             rates[name] = own
         yield name, rate(result), f"{own / litellm:.1f}x LiteLLM, {own / plain:.1f}x plain"
 
+    targets = {
+        name: targets[name]
+        for name in ("serpgate on hypercorn", "compiled, on hypercorn", "LiteLLM", "nginx")
+    }
     results = rig.compare({"direct": rig.direct, **targets}, connections=1, seconds=2)
     assert not any(result["errors"] for result in results.values())
     added = {name: results[name]["median_ms"] - results["direct"]["median_ms"] for name in targets}

@@ -1,3 +1,3 @@
 """serpgate: a reverse proxy that enforces search policy for AI agents."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

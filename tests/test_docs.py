@@ -71,11 +71,13 @@ def test_the_starter_config_loads_with_its_comments_taken_up(starter):
     assert (len(snapshot.upstreams), len(snapshot.clients)) == (2, 1)
 
 
-def test_the_deployment_configs_load(starter):
+def test_the_deployment_configs_load(starter, monkeypatch):
     deploy = ROOT / "docs" / "deploy"
     assert main(["check", "--config", str(starter)]) == 0
     compose = (deploy / "config" / "gateway.toml").read_text()
     starter.write_text(compose.replace("//redis:6379", f"//127.0.0.1:{reserved_port()}"))
+    monkeypatch.setenv("HISTORY_URL", f"postgresql://127.0.0.1:{reserved_port()}/serpgate")
+    assert yaml.safe_load((deploy / "compose.yaml").read_text())["services"]["postgres"]
     assert main(["check", "--listen", "0.0.0.0:8080"]) == 0
 
     config, policies, *_ = yaml.safe_load_all((deploy / "kubernetes.yaml").read_text())

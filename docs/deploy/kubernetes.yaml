@@ -22,6 +22,10 @@ data:
     api_key_file = "../secrets/serper"
     max_retries = 2
 
+    [routes]
+    default = ["main"]
+    scrape = ["reader"]    # it refuses private addresses, so the cluster stays out of reach
+
     [clients.agent]
     key_file = "../secrets/agent"
     requests_per_day = 5000
@@ -50,14 +54,15 @@ metadata:
 spec:
   accessModes: [ReadWriteOnce]
   resources:
-    requests: {storage: 1Gi}
+    # The history takes up to 1 GB.
+    requests: {storage: 3Gi}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: serpgate
 spec:
-  # For more replicas and rolling updates, set redis_url and make the state an emptyDir.
+  # For more replicas and rolling updates, set redis_url and history.url, and use a StatefulSet.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -67,11 +72,11 @@ spec:
       labels: {app: serpgate}
     spec:
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 90
+      terminationGracePeriodSeconds: 130
       securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: serpgate
-          image: serpgate:0.1.0
+          image: serpgate:0.2.0
           ports:
             - {name: http, containerPort: 8080}
             - {name: https, containerPort: 8443}
@@ -81,7 +86,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 256Mi}
             # The reader's workers count too.
             limits: {memory: 2Gi}
           securityContext:

@@ -15,7 +15,8 @@ end
 
 -- A replica says what it served in each earlier stretch. Commands that it gave up on may have run.
 for i = 8, #ARGV, 3 do
-  local counted = math.max(tonumber(redis.call("HGET", stretches_key, ARGV[i])) or 0, tonumber(ARGV[i + 1]))
+  local stored, heard = tonumber(redis.call("HGET", stretches_key, ARGV[i])) or 0, tonumber(ARGV[i + 1])
+  local counted = math.abs(stored) > math.abs(heard) and stored or heard
   used, version = used + tonumber(ARGV[i + 2]) - counted, version + 1
   redis.call("HSET", stretches_key, ARGV[i], ARGV[i + 2])
 end

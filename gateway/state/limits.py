@@ -66,7 +66,7 @@ class Limits:
         if self._shared is None:
             _give_back_here(tally, None, count)
             return
-        stretch = self._shared.stretch(tally)
+        stretch = self._shared.stretch(tally, -count)
 
         def if_unheard(reply: Future[list[int] | None]) -> None:
             if reply.result() is None:
@@ -135,7 +135,7 @@ class Limits:
             if quota.per_day and tally.withheld
             else quota
         )
-        stretch = shared.stretch(tally)
+        stretch = shared.stretch(tally, count)
         if (reply := await shared.count(left, tally, count, now)) is None:
             await self._take_share(shared, quota, tally, count, now)
             stretch.serve(count)

@@ -29,22 +29,30 @@ class SharedCounts:
         self._tally_of = tally_of
         link.on_up = self._report_outage
 
-    def stretch(self, tally: Tally) -> Stretch:
-        return tally.stretches.setdefault(max(self.link.connections, 1), Stretch())
+    def stretch(self, tally: Tally, count: int) -> Stretch:
+        return tally.stretches.setdefault(self._number(count), Stretch())
+
+    def _number(self, count: int) -> int:
+        """What is given back is counted apart, below zero, so that each count moves one way."""
+        return max(self.link.connections, 1) * (-1 if count < 0 else 1)
 
     def count(self, quota: Quota, tally: Tally, count: int, now: int) -> Future[list[int] | None]:
         """The script's reply, once the tally has been brought up to date with it."""
-        prefix, current = f"serpgate:1:usage:{{{quota.client}}}", max(self.link.connections, 1)
+        prefix, current = f"serpgate:1:usage:{{{quota.client}}}", self._number(count)
         keys = (f"{prefix}:{tally.day}", f"{prefix}:minute", f"{prefix}:{tally.day}:stretches")
         limits = (-1 if limit is None else limit for limit in (quota.per_minute, quota.per_day))
-        earlier = [(n, s) for n, s in tally.stretches.items() if n < current and not s.reported]
+        earlier = [
+            (n, s) for n, s in tally.stretches.items() if abs(n) < abs(current) and not s.reported
+        ]
         reports = [x for n, s in earlier for x in (f"{self.peers.name}:{n}", s.counted, s.served)]
         # With no word from Redis yet, the ledger's count is all that is known.
         known = tally.shared if tally.version else tally.used - tally.uncounted
         arguments = (now, count, *limits, known, tally.version, f"{self.peers.name}:{current}")
         reply = self.link.call("EVAL", _SCRIPT, 3, *keys, *arguments, *reports)
         sent = [(stretch, stretch.served) for _, stretch in earlier]
-        reply.add_done_callback(partial(self._answered, tally, self.stretch(tally), count, sent))
+        reply.add_done_callback(
+            partial(self._answered, tally, self.stretch(tally, count), count, sent)
+        )
         return reply
 
     def _answered(

@@ -212,22 +212,27 @@ async def test_a_stalled_event_loop_is_not_mistaken_for_redis_hanging(start, red
     assert reply.result()
 
 
-async def test_a_request_that_is_given_back_as_redis_dies_is_not_counted(
-    replica, redis, upstream, gate
+@pytest.mark.parametrize("dies", [True, False], ids=["it is lost", "it runs late"])
+async def test_a_request_that_is_given_back_as_redis_hangs_is_given_back_once(
+    replica, redis, upstream, gate, dies
 ):
     gateway = await replica("one")
-    await gateway.search("served", "a")
+    await gateway.statuses(3, "a")
     upstream.answers(Answer({}, 500, gate=gate))
     failing = asyncio.ensure_future(gateway.search("failing", "a"))
-    await until(lambda: len(upstream.seen) == 2)
+    await until(lambda: len(upstream.seen) == 4)
+    # The link is idle, so the next command is sent at once.
+    await until(lambda: redis_is(gateway, "ok"))
     redis.freeze()
     gate.set()
     assert (await failing).status_code == 502
-    await redis.stop()
     await until(lambda: redis_is(gateway, "down"))
-    await redis.start()
+    if dies:
+        await redis.stop()
+        await redis.start()
+    redis.thaw()
     await until(lambda: redis_is(gateway, "ok"))
-    assert (await gateway.post("/account", {}, "a")).json()["gateway"]["used_today"] == 1
+    assert (await gateway.post("/account", {}, "a")).json()["gateway"]["used_today"] == 3
 
 
 async def test_a_call_that_is_abandoned_does_not_outlive_the_link():

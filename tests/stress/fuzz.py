@@ -24,10 +24,10 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.model.answer import Source
     from gateway.pipeline.fusion import fuse
     from gateway.policy.addresses import literal_address, points_inward
-    from gateway.policy.hosts import normalize_domain
+    from gateway.policy.hosts import normalize_domain, normalize_suffix
     from gateway.policy.lists import ListError, parse_list
     from gateway.policy.query import Steering
-    from gateway.policy.wrappers import destination, embedded_links
+    from gateway.policy.wrappers import destination, embedded_links, may_wrap
     from gateway.providers.base import WrongShape
     from gateway.providers.retry_after import parse_retry_after
     from gateway.reader.guard import admits
@@ -85,9 +85,7 @@ def hosts(data):
         under.enforced[ENDPOINTS["search"]].media.link(link)
         if (verdict := under.judge.link(link)).allowed:
             host = upa_url.URL(link).hostname.removesuffix(".")
-            assert (
-                verdict.host == host or "google" in host or host.endswith((".goog", "project.org"))
-            )
+            assert verdict.host == host or may_wrap(host), link
             assert not f".{host}".endswith(".bad.example")
 
 
@@ -95,7 +93,7 @@ def lists(data):
     lines = [text(data) for _ in range(3)]
     with suppress(ListError):
         for host in parse_list("list", "\n".join(lines)).rules.hosts():
-            assert normalize_domain(host) == host
+            assert normalize_suffix(host) == host
         policy(lines, lines).judge.link(f"https://{text(data)}")
 
 
@@ -113,7 +111,9 @@ def retry_after(data):
 def requests(data):
     """From a caller's body to a provider's request, and from its reply back."""
     provider = providers.provider(data.PickValueInList(list(providers.NAMES)))
-    endpoint = data.PickValueInList([e for e in ENDPOINTS.values() if provider.serves(e)])
+    endpoint = data.PickValueInList(
+        [e for e in ENDPOINTS.values() if provider.serves(e) and e.rows]
+    )
     steering = Steering(("ok.example",), (), ("bad.example",), 2)
     with suppress(GatewayError, WrongShape):
         query = parse_query(endpoint, {"q": text(data), "tbs": text(data)} | members(data))
@@ -142,7 +142,7 @@ def tables(data):
     for content in ("\n".join([f"rank{separator}domain", *rows]), "\n".join(rows), as_json):
         with suppress(ListError):
             for host in parse_list("list", content).rules.hosts():
-                assert normalize_domain(host) == host
+                assert normalize_suffix(host) == host
 
 
 def addresses(data):
