@@ -9,7 +9,7 @@ import time
 import timeit
 
 from benchmarks import abuse, reading, stored
-from benchmarks.rig import BIN, COMPILED, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
+from benchmarks.rig import BIN, COMPILED, POLICY, ROOT, SERVER_CORE, Rig, finish, free_port, pinned
 from gateway.policy.sensitive import secrets_in
 
 SERVERS = ("hypercorn", "granian", "uvicorn")
@@ -186,22 +186,47 @@ def _fusion(rig, delays):
     return rig.serpgate(rig.site("".join([*tables, route])))
 
 
-@case("TLS, MCP and Redis")
+_NEW_MCP_HEADERS = (
+    "mcp-protocol-version: 2026-07-28",
+    "mcp-method: tools/call",
+    "mcp-name: web_search",
+)
+
+
+def _mcp_call(**more):
+    tool = {"name": "web_search", "arguments": {"query": "how to tune @"}, **more}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool})
+
+
+def _budgeted(rig):
+    site = rig.site(
+        f"{rig.table('main')}cost_per_credit = 0.001\n[teams.all]\nbudget_per_month = 1e6"
+    )
+    with (site / "gateway.toml").open("a") as config:
+        config.write('\nteam = "all"')
+    return site
+
+
+@case("TLS, MCP, Redis and budgets")
 def doors(rig):
     folder, port = rig.folder(), free_port()
     subprocess.run([BIN / "serpgate", "cert", folder], check=True, capture_output=True)
     files = f'tls_cert_file = "{folder}/cert.pem"\ntls_key_file = "{folder}/key.pem"'
     gateway = rig.serpgate(rig.site(server=f'tls_listen = "127.0.0.1:{port}"\n{files}'))
-    tool = {"name": "web_search", "arguments": {"query": "how to tune @"}}
-    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool})
+    about = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    new_call = _mcp_call(_meta={f"io.modelcontextprotocol/{k}": v for k, v in about.items()})
     redis, setting = rig.redis()
     replica = rig.serpgate(rig.site(server=setting))
     targets = {
         "Plain HTTP": gateway,
         "TLS, kept alive": gateway.but(port=port, scheme="https"),
         "Open WebUI": gateway.but(path="/openwebui/search", body='{"query": "how to tune @"}'),
-        "MCP": gateway.but(path="/mcp", body=call, expect="total_results"),
+        "MCP": gateway.but(path="/mcp", body=_mcp_call(), expect="total_results"),
+        "MCP, revision 2026-07-28": gateway.but(
+            path="/mcp", body=new_call, expect="total_results", headers=_NEW_MCP_HEADERS
+        ),
         "With Redis": replica,
+        "With a team's budget": rig.serpgate(_budgeted(rig)),
     }
     targets["MCP"].ask()
     yield from against(rig.compare(targets), "Plain HTTP")
@@ -268,10 +293,14 @@ def sizes(rig):
         ("A 1 MB scrape", "scrape", 1000, scrape),
         ("A 9.5 MB scrape", "scrape", 9500, scrape),
     ):
-        site = rig.site(rig.table("main", kind=kind, size=size))
-        gateway = rig.serpgate(site, path=path, body=body, expect=expect)
-        result = rig.compare({name: gateway}, 1, 1)[name]
-        yield name, f"{result['median_ms']:.1f} ms, {result['errors']} errors", ""
+        table, asking = rig.table("main", kind=kind, size=size), {"path": path, "body": body}
+        both = {
+            b: rig.serpgate(rig.site(table), build=b, expect=expect, **asking)
+            for b in (ROOT, COMPILED)
+        }
+        plain, compiled = rig.compare(both, 1, 1).values()
+        figure = f"{plain['median_ms']:.1f} ms, {plain['errors'] + compiled['errors']} errors"
+        yield name, figure, f"compiled: {compiled['median_ms']:.1f} ms"
 
 
 @case("Reading pages, and answers")
@@ -325,7 +354,7 @@ def commands(rig):
         rig.site(policy=listing, files={"policies/big.txt": "".join(lines[:count])})
         for count in (10, 100_000, 1_000_000)
     ]
-    for command in ("check", "explain a.example", "search query"):
+    for command in ("check", "explain a.example", "search query", "history", "usage"):
         times = (seconds(*command.split(), "--config", site / "gateway.toml") for site in sites)
         yield (
             f"`{command.split()[0]}`",

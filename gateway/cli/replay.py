@@ -20,12 +20,12 @@ _BAR = 30
 
 
 def run(arguments: Namespace) -> int:
+    if sys.platform != "win32":
+        # A gateway on this machine comes first.
+        os.nice(15)
     replay = Replay(_drafts(arguments))
     search = Search(options.period(arguments), client=arguments.client)
     with options.history(arguments) as database:
-        if sys.platform != "win32":
-            # A gateway on this machine comes first.
-            os.nice(15)
         total, done = size_of(database, search), 0
         for batch in batches(database, search):
             replay.add(lines(batch, search))

@@ -118,7 +118,7 @@ def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[
     }
     # An edit of its date locks a client out at once too.
     return {
-        key: replace(client, expires=standing[key].expires)
+        key: replace(client, expires=standing[key].expires, table=standing[key])
         for key, client in good.clients.items()
         if key in standing
     }

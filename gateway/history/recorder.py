@@ -100,7 +100,11 @@ class Recorder:
                     self._day, self._policies = day, set()
                 self._set_aside()
                 full, self._full = self._full, []
-                await loop.run_in_executor(thread, self._flush, full, last)
+                try:
+                    await loop.run_in_executor(thread, self._flush, full, last)
+                except Exception:
+                    self._fault = "it has failed; see the log"
+                    log.exception("history: a batch could not be written")
                 if last:
                     return
 

@@ -57,9 +57,8 @@ class Spending:
     async def run(self, teams: Callable[[], Iterable[Team]]) -> None:
         """An idle replica must know what the others spend, in case Redis goes away."""
         while True:
-            for team in teams():
-                if team.budget is not None:
-                    await asyncio.wait([self.account(team).sync()])
+            if rounds := [self.account(each).sync() for each in teams() if each.budget is not None]:
+                await asyncio.wait(rounds)
             await asyncio.sleep(SYNC_SECONDS)
 
     async def close(self) -> None:
@@ -118,6 +117,7 @@ class Account:
         self._spent = Spent("", 0, {}, 1)
         self._next: asyncio.Task[bool] | None = None
         self._lock = asyncio.Lock()
+        self._stored = True
         self.owed = 0
         """Spent, and not yet in the ledger."""
         self.shared = False
@@ -152,9 +152,12 @@ class Account:
                 if await self._share():
                     await self._store(0)
             except (sqlite3.Error, OSError) as error:
-                log.error("spending cannot be stored (%s); check server.state_dir", error)
-                return False
-            return True
+                if self._stored:
+                    log.error("spending cannot be stored (%s); check server.state_dir", error)
+                self._stored = False
+            else:
+                self._stored = True
+            return self._stored
 
     async def _store(self, owed: int) -> None:
         heard = self._spent if self.shared else None

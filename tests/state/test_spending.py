@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import signal
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -119,7 +121,8 @@ async def test_a_team_has_one_daily_limit_and_a_policy(site, start, upstream):
     assert [each.status_code for each in replies] == [200, 200, 200, 429]
     assert "this team's limit of 3" in replies[3].text
     assert (gateway.last.team, gateway.last.policy, gateway.last.counted) == ("legal", "open", 0)
-    assert (await gateway.post("/account", {}, "b")).json()["gateway"]["used_today"] == 1
+    account = (await gateway.post("/account", {}, "b")).json()
+    assert (account["balance"], account["gateway"]["used_today"]) == (0, 1)
 
 
 async def test_fused_upstreams_each_cost_and_a_vendors_own_figure_wins(
@@ -207,3 +210,14 @@ def test_a_mistake_is_named(site, table, message):
     with pytest.raises(ConfigError) as error:
         site.load()
     assert (message in str(error.value), "hunter2" in str(error.value)) == (True, False)
+
+
+async def test_a_budget_that_cannot_be_written_down_is_not_spent(site, start, upstream):
+    gateway = await start(team("budget_per_month = 1"), main=PRICE)
+    assert await served([gateway], 1) == 1
+    with closing(sqlite3.connect(site.folder / "state/usage.sqlite3")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        refused = await gateway.search(client="a")
+        assert (await gateway.search(client="outsider")).is_success
+    assert (refused.json()["code"], len(upstream.seen)) == ("limits_unavailable", 2)
+    assert await served([gateway], 12) == 9

@@ -52,11 +52,14 @@ async def scrape(gateway: Gateway, context: RequestContext, request: Request) ->
 
 async def account(gateway: Gateway, context: RequestContext, request: Request) -> Response:
     """The caller's own allowance. The operator's balance is never asked for."""
-    quota = context.client.quota
+    quota, team = context.client.quota, context.client.team
     used = await gateway.limits.used_today(quota)
+    left = UNLIMITED if quota.per_day is None else quota.per_day - used
+    if team and team.quota.per_day:
+        left = min(left, team.quota.per_day - await gateway.limits.used_today(team.quota))
     return json_response(
         {
-            "balance": UNLIMITED if quota.per_day is None else max(quota.per_day - used, 0),
+            "balance": max(left, 0),
             "rateLimit": -(-quota.per_minute // MINUTE) if quota.per_minute else UNLIMITED,
             "gateway": {
                 "client": context.client.name,
