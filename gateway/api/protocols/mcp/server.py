@@ -20,6 +20,7 @@ from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
 
 _SdkContext = ServerRequestContext[Any, Any]
+_SCHEMAS = {name: tool.arguments.model_json_schema() for name, tool in TOOLS.items()}
 
 
 class McpServer:
@@ -28,7 +29,12 @@ class McpServer:
         logging.getLogger("mcp").setLevel(logging.CRITICAL)
         self._gateway = gateway
         server = Server(
-            "serpgate", version=__version__, on_list_tools=_list_tools, on_call_tool=self._call_tool
+            "serpgate",
+            version=__version__,
+            on_list_tools=_list_tools,
+            on_call_tool=self._call_tool,
+            # Without it, the SDK lists every tool before each call.
+            get_tool_input_schema=_SCHEMAS.get,
         )
         self._sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         self.ready = asyncio.Event()
@@ -74,7 +80,7 @@ async def _list_tools(sdk: _SdkContext, params: object) -> types.ListToolsResult
             types.Tool(
                 name=name,
                 description=tool.description,
-                input_schema=tool.arguments.model_json_schema(),
+                input_schema=_SCHEMAS[name],
                 annotations=read_only,
             )
             for name, tool in TOOLS.items()
