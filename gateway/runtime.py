@@ -19,7 +19,8 @@ from gateway.config.snapshot import Snapshot
 from gateway.errors import ConfigError, Fault
 from gateway.history.recorder import Recorder
 from gateway.observe.audit import audit_line
-from gateway.observe.output import LineWriter, configure_logging
+from gateway.observe.logs import configure_logging
+from gateway.observe.output import LineWriter
 from gateway.observe.record import Record
 from gateway.observe.stats import Stats
 from gateway.pipeline.answer import Answerer

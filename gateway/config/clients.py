@@ -34,6 +34,7 @@ def load_teams(config: Config, policies: Policies) -> dict[str, Team]:
 def _has_prices(file: GatewayFile) -> bool:
     upstreams = file.upstreams.values()
     priced = any("cost_per_credit" in each.model_fields_set for each in upstreams)
+    priced |= bool(file.answer.cost_per_million_in or file.answer.cost_per_million_out)
     return priced or any(providers.provider(each.provider).cost_field for each in upstreams)
 
 

@@ -1,16 +1,11 @@
 """Writing to stdout and stderr without ever waiting for their reader."""
 
-import logging
 import os
 import select
 import stat
 import threading
 import time
-import traceback
 from functools import lru_cache
-from pathlib import Path
-
-import orjson
 
 MAX_BACKLOG_BYTES = 16 * 1024 * 1024
 _PIPE_BUF = 4096
@@ -70,34 +65,6 @@ class LineWriter:
             return self._backlog[:end]
 
 
-class _JsonHandler(logging.Handler):
-    """One JSON object per line, so that no text inside can pass for another line."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._writer = LineWriter(2)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # A library's own words may quote a URL or a body, so only their origin is kept.
-        ours = record.name.partition(".")[0] == "gateway"
-        message = record.getMessage() if ours else f"from {record.name}, line {record.lineno}"
-        line = {
-            "time": timestamp(record.created),
-            "level": record.levelname.lower(),
-            "message": message.encode(errors="replace").decode(),
-        }
-        if record.exc_info and (error := record.exc_info[1]):
-            # An exception's text can quote a key or a query. Its type and place cannot.
-            frames = traceback.extract_tb(error.__traceback__)[-3:]
-            places = (f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-            line["error"] = f"{type(error).__name__} at {' > '.join(places)}"
-        self._writer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-
-    def close(self) -> None:
-        self._writer.close()
-        super().close()
-
-
 def timestamp(moment: float) -> str:
     return f"{_to_the_second(int(moment))}.{int(moment % 1 * 1000):03}Z"
 
@@ -105,11 +72,3 @@ def timestamp(moment: float) -> str:
 @lru_cache(maxsize=64)
 def _to_the_second(moment: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))
-
-
-def configure_logging(level: str) -> None:
-    root = logging.getLogger()
-    if not root.handlers:
-        root.addHandler(_JsonHandler())
-    # Libraries log URLs and bodies below WARNING, so only our own logger takes the level.
-    logging.getLogger("gateway").setLevel(level.upper())
