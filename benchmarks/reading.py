@@ -129,9 +129,7 @@ def _prompts():
     pages, budget = data["pages"], AnswerTable().max_prompt_characters
     for number, each in enumerate(data["questions"]):
         five = [pages[(each["page"] + n - number % 5) % len(pages)] for n in range(5)]
-        sources = sources_of(
-            [Row("", "", "", "", "", "", p, {}, {}) for p in five], each["q"], budget
-        )
+        sources = sources_of([Row("", "", "", "", p, {}, {}) for p in five], each["q"], budget)
         wanted = pages[each["page"]][each["start"] : each["end"]]
         ours.append((wanted in sources[number % 5].text, sum(len(s.text) for s in sources)))
         theirs.append((each["end"] <= 5000, sum(len(page[:5000]) for page in five)))

@@ -28,7 +28,7 @@ from gateway.policy.filter import filter_reply
 
 MILLION = 1_000_000
 WEEK = 7 * 86_400
-LARGE = "[history]\nmax_megabytes = 10_000"
+LARGE = "[history]\nmax_megabytes = 10_000\nkeep_days = 100"
 DRAFT = 'exclude_tlds = ["io"]\nexclude_paths = ["site1.org/resola"]'
 LOOK_UPS = {
     "an id that is absent": "id=0123456789abcdef",
@@ -106,14 +106,14 @@ def _fill(site, count):
 
 
 def _multiply(file, times):
-    """Copies, which is as much to look through."""
+    """Copies, each a week earlier than the last."""
     with closing(sqlite3.connect(file, timeout=60)) as database, database:
         ((last,),) = database.execute("SELECT max(rowid) FROM serpgate_batches")
         for copy in range(1, times):
             database.execute(
-                "INSERT INTO serpgate_batches SELECT id || ?, first, last, requests, size,"
+                "INSERT INTO serpgate_batches SELECT id || ?, first - ?2, last - ?2, requests, size,"
                 " terms, body FROM serpgate_batches WHERE rowid <= ? AND first < ?",
-                (copy, last, (time.time() - 3600) * 1000),
+                (copy, copy * WEEK * 1000, last, (time.time() - 3600) * 1000),
             )
 
 
