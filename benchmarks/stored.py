@@ -111,8 +111,8 @@ def _multiply(file, times):
         ((last,),) = database.execute("SELECT max(rowid) FROM serpgate_batches")
         for copy in range(1, times):
             database.execute(
-                "INSERT INTO serpgate_batches SELECT id || ?, first - ?2, last - ?2, requests, size,"
-                " terms, body FROM serpgate_batches WHERE rowid <= ? AND first < ?",
+                "INSERT INTO serpgate_batches SELECT id || ?, first - ?2, last - ?2, requests,"
+                " size, terms, body FROM serpgate_batches WHERE rowid <= ? AND first < ?",
                 (copy, copy * WEEK * 1000, last, (time.time() - 3600) * 1000),
             )
 
