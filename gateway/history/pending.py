@@ -10,7 +10,7 @@ from msgspec import structs
 from gateway.endpoints import GOVERNED
 from gateway.history import batch
 from gateway.history.batch import Batch, Parcel
-from gateway.history.entry import stored_steps, to_line
+from gateway.history.entry import MAX_ROWS, stored_steps, to_line
 from gateway.history.outcomes import outcomes_of
 from gateway.history.totals import SLOT_SECONDS, Kind, Total
 from gateway.model.step import Attempt
@@ -85,7 +85,7 @@ class Pending:
         for step in record.steps:
             for attempt in step.attempts:
                 self._count_call(day, own, attempt)
-            for verdict in step.would_remove:
+            for verdict in step.would_remove[:MAX_ROWS]:
                 self._total(Kind.HOST, day, verdict.host or "").would_remove += 1
 
     def count_late_call(self, day: int, client: str, team: str | None, attempt: Attempt) -> None:

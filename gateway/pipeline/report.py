@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gateway.bounds.turns import pause
 from gateway.model.step import Step
 from gateway.policy.decisions import Filtered
 from gateway.policy.policy import EndpointPolicy
@@ -16,6 +17,7 @@ def report(
     for each in filtered:
         step.would_refuse |= each.decisions.refusals
         for _, _, verdict in () if step.beside else each.decisions.rows:
+            pause()
             if not verdict.allowed:
                 step.would_remove.append(verdict)
             elif shut:

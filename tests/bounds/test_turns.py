@@ -113,3 +113,11 @@ async def test_a_job_that_is_cancelled_is_unwound():
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(turns.in_turns(endless, turns.SMALL_BYTES), 0.2)
     assert unwound
+
+
+async def test_a_large_reply_is_reported_on_in_turns(start, upstream):
+    gateway = await start(policy=f'{ALLOW}\nmode = "report"')
+    upstream.answers(json.dumps(REPLIES["numbers"]).encode())
+    response, longest = await longest_hold(gateway.search())
+    assert (response.status_code, gateway.last.would_remove) == (200, 100_000)
+    assert longest < MOST_CALLS
