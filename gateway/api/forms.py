@@ -21,7 +21,6 @@ Text = Annotated[str, Field(pattern=r"\S", max_length=MAX_TEXT)]
 Count = Annotated[int, Field(ge=1, le=100)]
 Domains = Annotated[Sequence[str], Field(max_length=MAX_ENTRIES)]
 Day = Annotated[date, BeforeValidator(lambda value: str(value).partition("T")[0])]
-one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Form(BaseModel):

@@ -95,10 +95,6 @@ def _zone(entry: object) -> tzinfo:
     raise ValueError('must be a time zone, like "Europe/Copenhagen"')
 
 
-def _one_or_more(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _day(value: object) -> date:
     if isinstance(value, datetime) or not isinstance(value, date):
         raise ValueError("must be a date without quotes, like 2027-06-30")
@@ -111,6 +107,7 @@ def _route(value: Any) -> Any:
     return {"in_order": value} if isinstance(value, list) else value
 
 
+one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Listen = Annotated[Address, PlainValidator(Address.parse)]
 Name = Annotated[str, _matching(NAME_PATTERN, NAME_RULE)]
 FileName = Annotated[str, _matching(r"[^\0\n]+", "must be a path")]
@@ -246,10 +243,9 @@ class TeamTable(Table):
 
 
 class ClientTable(Table):
-    key_sha256: (
-        Annotated[list[Sha256], Field(min_length=1, max_length=10), BeforeValidator(_one_or_more)]
-        | None
-    ) = None
+    key_sha256: Annotated[list[Sha256], Field(min_length=1, max_length=10), one_or_more] | None = (
+        None
+    )
     key_env: Variable | None = None
     key_file: FileName | None = None
     policy: str | None = None

@@ -29,7 +29,7 @@ class Replay:
     def __init__(self, draft_of: Callable[[str], Policy | None]) -> None:
         """`draft_of` gives what would replace a policy, or None to leave its requests out."""
         self._draft_of = draft_of
-        self._judges: dict[tuple[str, str], _Judge | None] = {}
+        self._judges: dict[tuple[str, str], _Judge] = {}
         self._requests = self._rows = 0
         self._by_host: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._by_client: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -85,16 +85,8 @@ class Page(Struct, frozen=True):
 def _row(row: Json, fused: bool) -> Row:
     # One vendor's scores would undo a fusion's order.
     native = own if type(own := row.get(NATIVE)) is dict and not fused else {}
-    get = row.get
-    return Row(
-        row["link"],
-        title if type(title := get("title")) is str else "",
-        snippet if type(snippet := get("snippet")) is str else "",
-        date if type(date := get("date")) is str else "",
-        content if type(content := get("content")) is str else "",
-        row,
-        native,
-    )
+    title, snippet = _text(row, "title"), _text(row, "snippet")
+    return Row(row["link"], title, snippet, _text(row, "date"), _text(row, "content"), row, native)
 
 
 def _text(item: Json, name: str) -> str:

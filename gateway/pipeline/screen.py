@@ -87,12 +87,12 @@ class Screen:
 
 
 def _own_keys(snapshot: Snapshot, callers_key: str, text: str) -> Iterator[Span]:
+    for key in (*snapshot.own_keys, callers_key):
+        start = text.find(key) if len(key) >= MIN_KEY else -1
+        while start >= 0:
+            yield start, start + len(key), "gateway_key"
+            start = text.find(key, start + len(key))
     for word in _WORD.finditer(text):
-        for key in (*snapshot.own_keys, callers_key):
-            start = text.find(key, *word.span()) if len(key) >= MIN_KEY else -1
-            while start >= 0:
-                yield start, start + len(key), "gateway_key"
-                start = text.find(key, start + len(key), word.end())
         for token in {word[0], *_TOKEN.findall(word[0])}:
             if (hashed := digest(token)) in snapshot.clients or hashed == snapshot.admin_digest:
                 for found in re.finditer(re.escape(token), word[0]):

@@ -9,11 +9,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from gateway.api.events import Emit, Events
-from gateway.api.forms import Count, Day, Domains, Form, Text, narrowing, one_or_more, recency
+from gateway.api.forms import Count, Day, Domains, Form, Text, narrowing, recency
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
 from gateway.bounds.turns import in_turns
+from gateway.config.schema import one_or_more
 from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.errors import GatewayError
 from gateway.model.answer import Answer, Question

@@ -7,10 +7,11 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gateway.api.forms import Day, Domains, Form, Text, narrowing, one_or_more, recency
+from gateway.api.forms import Day, Domains, Form, Text, narrowing, recency
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, score, status_of
+from gateway.config.schema import one_or_more
 from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.errors import GatewayError
 from gateway.model.answer import Question

@@ -50,10 +50,10 @@ async def overview(gateway: Gateway, request: Request) -> Response:
     snapshot, now = gateway.config.snapshot, time.time()
     stored = await outcome_of(read(gateway, partial(_stored, days_of(request), now)))
     past: Json = stored if isinstance(stored, dict) else {"problem": stored.message}
-    used = past.pop("today", {}), await gateway.limits.known_today()
+    recorded, known = past.get("clients", {}), await gateway.limits.known_today()
 
     def today(name: str) -> int:
-        return int(max(each.get(name, 0) for each in used))
+        return max(recorded[name]["counted"] if name in recorded else 0, known.get(name, 0))
 
     clients = heapq.nlargest(SHOWN, snapshot.by_name.values(), key=lambda each: today(each.name))
     rows = await asyncio.gather(*(_client(gateway, each, today(each.name)) for each in clients))
@@ -91,7 +91,6 @@ def _stored(days: tuple[int, int], now: float, database: Database) -> Json:
         "upstreams": named(Kind.UPSTREAM, days),
         "teams": named(Kind.TEAM, month),
         "clients": {each.name: shown(each) for each in busiest},
-        "today": {each.name: each.counted for each in busiest},
     }
 
 
@@ -112,13 +111,13 @@ async def _client(gateway: Gateway, client: Client, known: int) -> Json:
 
 
 async def _team(gateway: Gateway, team: Team) -> Json:
-    shown: Json = {"name": team.name, "per_day": team.quota.per_day}
+    row: Json = {"name": team.name, "per_day": team.quota.per_day}
     if team.quota.per_day:
-        shown["today"] = await _used(gateway, team.quota)
+        row["today"] = await _used(gateway, team.quota)
     if team.budget is not None:
         spent = await gateway.limits.spending.spent(team)
-        shown |= {"budget": to_dollars(team.budget), "spent": spent and to_dollars(spent)}
-    return shown
+        row |= {"budget": to_dollars(team.budget), "spent": spent and to_dollars(spent)}
+    return row
 
 
 async def _used(gateway: Gateway, quota: Quota) -> int | None:
