@@ -48,6 +48,25 @@ async def test_markdown_keeps_structure_and_loses_what_is_hidden_or_refused(read
     assert not any(gone in response.text for gone in ("unseen", "bad.example", "Menu"))
 
 
+@pytest.mark.parametrize(
+    ("sheet", "seen"),
+    [
+        ("<style>.note { DISPLAY : none }</style>", False),
+        ("<style>p::before {display:none} main>.note {visibility:hidden!important}</style>", False),
+        ("<style media=screen>#n { position: absolute; left: -9999px }</style>", False),
+        ("<style>.note { display: none } #n { display: block }</style>", True),
+        ("<style media=print>.note { display: none }</style>", True),
+        ("<style>@media print { .note { display: none } }</style>", True),
+        ("<style>.note { opacity: 0; animation: fade-in 1s forwards }</style>", True),
+    ],
+)
+async def test_the_pages_own_style_sheets_can_hide_text(reading, web, sheet, seen):
+    gateway = await reading()
+    web["ok/a"] = html(f"{sheet}<p>{PROSE}<p class=note id=n>Foxes also climb trees.")
+    text = (await gateway.read("ok/a")).json()["text"]
+    assert (PROSE.strip() in text, "climb" in text) == (True, seen)
+
+
 async def test_each_type_and_charset(reading, web):
     gateway = await reading()
     meta = f"<meta charset=koi8-r><p>{RUSSIAN}"

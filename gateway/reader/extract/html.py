@@ -11,22 +11,13 @@ from turbohtml import Document, Element, Markdown
 
 from gateway.endpoints import Json
 from gateway.reader.extract.text import known_label, without_markup
+from gateway.reader.extract.unseen import remove_unseen, size
 
 MAX_REFRESH_SECONDS = 10
 _MAX_SEARCHED = 500_000
 """Characters of HTML. trafilatura takes seconds on more, and loses what is nested too deep."""
 _TOO_DEEP = "/".join(["/html", *"*" * 200])
 
-_NEVER_SHOWN = (
-    "script, style, template, svg, canvas, iframe, object, select, textarea, noembed, noframes, "
-    "datalist, dialog:not([open]), [hidden]:not([hidden=until-found]), img"
-)
-_HIDING = re.compile(
-    r"(?:\A|;)(?:display:none|visibility:(?:hidden|collapse)|content-visibility:hidden"
-    r"|(?:font-size|opacity):[0.]+(?:[a-z]+|%)?|(?:left|top|text-indent):-\d{4,}[a-z]+"
-    r"|color:transparent)(?:!important)?(?:;|\Z)"
-)
-_NO_ROOM = re.compile(r"(?:\A|;)(?:max-)?(?:height|width):0[a-z]*(?:;|!|\Z)")
 _FURNITURE = (
     "nav, footer, button:not(h1 *, h2 *, h3 *, h4 *, dt *), [aria-hidden=true], "
     "aside:not(main *, article *), header:not(main *, article *), [role=navigation], "
@@ -59,34 +50,20 @@ def read(content: bytes, charset: str | None, url: str) -> Json:
     if (body := document.select_one("body")) is None:
         return page | {"text": ""}
 
-    _remove_unseen(document, body)
+    remove_unseen(document, body)
     document.resolve_links(document.base_url(url))
-    _remove(body.select(_FURNITURE), under=_size(body) // 2)
-    main = max(body.select("main, [role=main]"), key=_size, default=body)
-    main = main if _size(main) >= 0.3 * _size(body) else body
+    _remove(body.select(_FURNITURE), under=size(body) // 2)
+    main = max(body.select("main, [role=main]"), key=size, default=body)
+    main = main if size(main) >= 0.3 * size(body) else body
     is_thread = bool(_THREAD.search(content))
     if not is_thread:
         named = main.select("div, section, aside, ul, ol, form")
-        _remove([block for block in named if _is_furniture(block)], under=int(0.4 * _size(main)))
+        _remove([block for block in named if _is_furniture(block)], under=int(0.4 * size(main)))
     markdown = (
         _found_content(document, url) if main is body or is_thread else ""
     ) or main.to_markdown(_STYLE)
     markdown = _EMPTY_LINK.sub("", markdown)
     return page | {"text": without_markup(markdown), "markdown": markdown}
-
-
-def _remove_unseen(document: Document, body: Element) -> None:
-    document.remove(_NEVER_SHOWN)
-    whole = _size(body)
-    # Some sites give all their content to readers without JavaScript, and only to them.
-    if 2 * sum(map(_size, body.select("noscript"))) < whole:
-        document.remove("noscript")
-    for element in body.select("[style]"):
-        style = "".join(_attribute(element, "style").lower().split())
-        hidden = _HIDING.search(style) or ("overflow:hidden" in style and _NO_ROOM.search(style))
-        # A wrapper around the whole page is hidden only until its scripts have run.
-        if hidden and not ("visibility:hidden" in style and _size(element) == _size(body)):
-            element.extract()
 
 
 def _is_furniture(block: Element) -> bool:
@@ -109,12 +86,8 @@ def _found_content(document: Document, url: str) -> str:
 def _remove(elements: list[Element], under: int) -> None:
     """What holds most of a page is its content, whatever it is called."""
     for element in elements:
-        if _size(element) < under:
+        if size(element) < under:
             element.extract()
-
-
-def _size(element: Element) -> int:
-    return len("".join(element.text.split()))
 
 
 def _attribute(element: Element | None, name: str) -> str:
