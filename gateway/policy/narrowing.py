@@ -33,7 +33,7 @@ def read_sources(name: str, entries: object) -> RuleSet:
         raise ValueError('must be a list, like ["example.org"]')
     if len(entries) > MAX_ENTRIES:
         raise ValueError(f"has more than {MAX_ENTRIES:,} entries")
-    rules = RuleSet(name)
+    rules = RuleSet(name, from_caller=True)
     for number, entry in enumerate(entries, 1):
         pause()
         short = isinstance(entry, str) and len(entry) <= _MAX_ENTRY

@@ -90,6 +90,8 @@ class RuleSet:
     """Some pattern's domain ends in `.*`."""
     lifted: "RuleSet | None" = None
     """A policy's own exceptions to a list that it may share with others."""
+    from_caller: bool = False
+    """Its paths are a caller's words, which logs do not quote."""
 
     def __len__(self) -> int:
         return len(self.domains) + sum(map(len, self.patterns.values()))
@@ -155,7 +157,8 @@ class RuleSet:
                 for path in paths
             )
             if not pattern.path or (paths and enough(fits)):
-                return Rule(pattern.domain + pattern.path, self.file, pattern.line)
+                quoted = "/…" if self.from_caller and pattern.path else pattern.path
+                return Rule(pattern.domain + quoted, self.file, pattern.line)
         return None
 
     def _patterns_for(self, host: str) -> Iterator[Pattern]:

@@ -106,6 +106,21 @@ async def test_queries_and_links_are_kept_only_for_those_who_log_them(start, ups
     assert [each["steps"][0]["rows"][0].get("link") for each in entries] == [OK, None, None, None]
 
 
+async def test_a_callers_own_paths_are_not_quoted_as_rules(start, upstream, command):
+    gateway = await start()
+    upstream.returns("https://ok.example/merger/a", "https://ok.example/merger/lawsuit")
+    await gateway.search(
+        includeDomains=["ok.example/merger"], excludeDomains=["ok.example/merger/lawsuit"]
+    )
+    await gateway.stored()
+    (entry,) = await command("history")
+    assert [row["rule"] for row in entry["steps"][0]["rows"]] == [
+        "allowed by ok.example/… (includeDomains:1)",
+        "denied by ok.example/… (excludeDomains:1)",
+    ]
+    assert "merger" not in str(entry)
+
+
 async def test_a_read_that_ends_at_a_refused_source_is_found_by_it(start, new_upstream, command):
     web = Web(await new_upstream())
     web["ok/a"], web["ok/b"] = html(), redirect(web.url("bad/a"))
