@@ -10,6 +10,7 @@ from gateway.policy.decisions import Decisions
 from gateway.policy.hosts import host_of
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.verdict import INWARD, OPAQUE, Verdict
+from gateway.policy.wrappers import embedded_links
 from gateway.upstream.model import Route
 from gateway.upstream.resolver import Resolver, Wait
 
@@ -77,16 +78,11 @@ class UrlCheck:
         return self.policy.pages.link(url).allowed
 
     def suits_scraper(self, url: str) -> bool:
-        # A scraper may supply a missing scheme.
-        inward = points_inward(url if "://" in url else f"http://{url.strip()}")
-        return self._verdict(url).allowed and not inward
+        return self._scraper_verdict(url).allowed
 
     def for_scraper(self, url: str) -> None:
-        if not self.suits_scraper(url):
-            verdict = self._verdict(url)
-            raise self.refusal(
-                url, Verdict(False, INWARD, host_of(url)) if verdict.allowed else verdict
-            )
+        if not (verdict := self._scraper_verdict(url)).allowed:
+            raise self.refusal(url, verdict)
 
     def refusal(self, url: str, verdict: Verdict) -> UrlRefused:
         self.step.decisions.append(Decisions.on_url(url, verdict))
@@ -100,3 +96,14 @@ class UrlCheck:
                 too_long if len(url) > _MAX_URL else self.policy.pages.to_fetch(url)
             )
         return self._verdicts[url]
+
+    def _scraper_verdict(self, url: str) -> Verdict:
+        if not (verdict := self._verdict(url)).allowed:
+            return verdict
+        # A scraper may supply a missing scheme.
+        if points_inward(url if "://" in url else f"http://{url.strip()}"):
+            return Verdict(False, INWARD, host_of(url))
+        # It also follows redirects unseen, and a URL inside this one says where they may lead.
+        inside = embedded_links(url) if self.policy.needs_source else ()
+        verdicts = map(self.policy.pages.link, inside)
+        return next((each for each in verdicts if each.host and not each.allowed), verdict)

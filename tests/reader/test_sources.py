@@ -33,6 +33,20 @@ async def test_a_scraper_gets_the_last_judged_url(
     assert [seen.json["url"] for seen in upstream.seen] == [web.url("other/b")] * falls_back
 
 
+@pytest.mark.parametrize(
+    ("route", "code"), [("", "robots_denied"), ('[routes]\nscrape = ["main"]', "policy_denied")]
+)
+async def test_a_scraper_gets_no_url_that_names_a_site_outside_the_allow_set(
+    start, web, upstream, route, code
+):
+    gateway = await start(route, reader=web.reader(), policy='include_domains = ["ok.example"]')
+    web["ok/robots.txt"] = served(b"User-agent: *\nDisallow: /out", "text/plain")
+    away, home = (web.url(f"ok/out?to=https%3A//{site}.example/") for site in ("other", "ok"))
+    assert (await gateway.post("/scrape", {"url": away})).json()["code"] == code
+    assert (await gateway.post("/scrape", {"url": home})).json()["text"] == "Page text"
+    assert [seen.json["url"] for seen in upstream.seen] == [home]
+
+
 async def test_a_route_sets_the_order(reading, web, upstream):
     web["ok/a"] = html()
     gateway = await reading('[routes]\nscrape = ["main", "reader"]', scraper=True)
