@@ -1,10 +1,12 @@
 """Links on Google's domains that stand for a page somewhere else."""
 
 import re
-from dataclasses import dataclass
-from urllib.parse import parse_qs, unquote
+from collections.abc import Container
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import ada_url
+from pyreqwest.http import Url
 
 # Listed, not matched by shape: a look-alike that Google does not own must not vouch for a link.
 _GOOGLE_TLDS = """
@@ -38,8 +40,7 @@ _AMP_CACHE_PATH = re.compile(r"/(?:[a-z]+\d*/)+(.+)", re.DOTALL)
 _ABSOLUTE = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Wrapper:
+class Wrapper(NamedTuple):
     targets: tuple[str, ...]
     opaque: bool = False
     """It also names a target that only Google can read."""
@@ -80,17 +81,17 @@ def unwrap(url: ada_url.URL, host: str) -> Wrapper | None:
     path = path.lower().rstrip("/")
     if path not in _TARGET_PARAMETERS:
         return None
-    query = parameters(url)
-    values = [value for name in _TARGET_PARAMETERS[path] for value in query.get(name, ())]
+    values = parameters(url, _TARGET_PARAMETERS[path])
     if path in ("/url", "/goto"):
         readable = tuple(value for value in values if _ABSOLUTE.match(value))
         return Wrapper(readable, len(readable) < len(values), transparent)
     return Wrapper(tuple(map(with_scheme, values)), transparent=transparent)
 
 
-def parameters(url: ada_url.URL) -> dict[str, list[str]]:
-    # ada_url.URLSearchParams raises on an escape that is not UTF-8.
-    return parse_qs(url.search.removeprefix("?"))
+def parameters(url: ada_url.URL, names: Container[str]) -> list[str]:
+    """The values of these, less the blank ones."""
+    # parse_qs takes five times as long, and ada_url raises on an escape that is not UTF-8.
+    return [value for name, value in Url(f"q:{url.search}").query_pairs if value and name in names]
 
 
 def with_scheme(target: str) -> str:
@@ -103,9 +104,8 @@ def _undash(label: str) -> str:
 
 
 def _translated(label: str, url: ada_url.URL) -> str:
-    query = parameters(url)
-    label = "".join(query.get("_x_tr_hp", ())) + label
-    encodings = ",".join(query.get("_x_tr_enc", ())).split(",")
+    label = "".join(parameters(url, ["_x_tr_hp"])) + label
+    encodings = ",".join(parameters(url, ["_x_tr_enc"])).split(",")
     if "1" in encodings:
         label = label.removeprefix("1-")
     international = "0" in encodings and label.startswith("0-")

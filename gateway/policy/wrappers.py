@@ -118,15 +118,15 @@ def embedded_links(link: str) -> list[str]:
 
 
 def _forms(host: str) -> list[_Form]:
-    return [form for domain in suffixes(host) for form in _FORMS.get(domain, ())]
+    domains = suffixes(host) if host.endswith(_ENDINGS) else ()
+    return [form for domain in domains for form in _FORMS.get(domain, ())]
 
 
 def _listed(url: ada_url.URL, host: str) -> tuple[Kind, tuple[str, ...]] | None:
-    rest = "/" + url.pathname.lstrip("/") + url.search
     for form in _forms(host):
+        rest = "/" + url.pathname.lstrip("/") + url.search
         if match := form.path.match(rest) or form.path.match(unquote(rest)):
-            query = parameters(url) if form.parameters else {}
-            values = [value for name in form.parameters for value in query.get(name, ())]
+            values = parameters(url, form.parameters)
             values += (unquote(group) for group in match.groups() if group)
             return form.kind, tuple(map(_target, values))
     return None
