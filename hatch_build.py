@@ -18,9 +18,10 @@ COMPILED = {
     "api/protocols": "serper serper_fields",
     "bounds": "budget documents turns",
     "history": "entry outcomes pending",
-    "observe": "audit stats sums",
+    "observe": "audit output stats sums",
     "pipeline": "context fusion origin screen search",
-    "policy": "fields filter google guard hosts invisible judge query rules table walk wrappers",
+    "policy": "addresses fields filter google guard hosts invisible judge query rules sensitive "
+    "table walk wrappers",
     "providers": "serper",
     "state": "allowance cache limits quota",
     "upstream": "client health lookup pacing replies retry router steering",

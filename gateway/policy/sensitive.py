@@ -35,8 +35,8 @@ _SECRET = re.compile(
     r"(?P<cloud_secret>[\w/+=]{40,}+)",
     re.ASCII,
 )
-# Every secret has a long word or a URL in it, and most queries have neither.
-_LONG_WORD = re.compile(r"\S{10}|://")
+# Every secret has one of these in it, and most queries have none.
+_CLUE = re.compile(r"\S{20}|://|-----BEGIN ")
 _PERSONAL = re.compile(
     r"(?<![\w.+-])(?P<email>[\w.+-]++@(?:[\w-]++\.)++[A-Za-z]{2,})"
     r"|(?<![\w.-])(?:(?P<card_number>(?:4\d|5[1-5]|2[2-7]|3[47]|6[05])\d\d(?:[ -]?\d){11,12})"
@@ -47,7 +47,7 @@ _PERSONAL = re.compile(
 
 
 def secrets_in(text: str) -> Iterable[Span]:
-    return _spans(_SECRET, text) if _LONG_WORD.search(text) else ()
+    return _spans(_SECRET, text) if _CLUE.search(text) else ()
 
 
 def personal_data_in(text: str) -> Iterator[Span]:
