@@ -24,7 +24,8 @@ class Events:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def emit(name: str, data: Json) -> None:
-            event = f"event: {name}\n".encode() * bool(name) + b"data: %b\n\n" % orjson.dumps(data)
+            head = f"event: {name}\n".encode() if name else b""
+            event = b"%bdata: %b\n\n" % (head, orjson.dumps(data))
             await send({"type": "http.response.body", "body": event, "more_body": True})
 
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})

@@ -40,7 +40,8 @@ async def _relay(url: str, key: str) -> None:
 
         async def note(response: httpx2.Response) -> None:
             nonlocal why
-            hint = "; check SERPGATE_KEY and server.allowed_hosts" * (response.status_code == 403)
+            refused = response.status_code == 403
+            hint = "; check SERPGATE_KEY and server.allowed_hosts" if refused else ""
             why = f"the gateway answered with status {response.status_code}{hint}"
 
         try:

@@ -9,6 +9,10 @@ CLUES = {
 """With what a stored line must hold, to be worth parsing."""
 
 
-def outcomes_of(code: str | None, filtered: bool, reported: bool) -> tuple[str, ...]:
-    words = ("failed", code) if code else ("ok",)
-    return words + ("filtered",) * filtered + ("reported",) * reported
+def outcomes_of(code: str | None, filtered: bool, reported: bool) -> list[str]:
+    words = ["failed", code] if code else ["ok"]
+    if filtered:
+        words.append("filtered")
+    if reported:
+        words.append("reported")
+    return words

@@ -68,13 +68,13 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     entries = objects(data, "web.results" if search.endpoint == "search" else "results")
     if search.endpoint != "images":
-        native = "extra_snippets page_age language" * search.native
+        native = "extra_snippets page_age language" if search.native else ""
         return rows(
             entries, native, title="title", link="url", snippet="description", date="age|page_age"
         )
     return rows(
         entries,
-        "page_fetched confidence" * search.native,
+        "page_fetched confidence" if search.native else "",
         title="title",
         link="url",
         source="source",

@@ -39,19 +39,22 @@ def build(search: Search) -> Outbound:
         endPublishedDate=search.until and f"{search.until}T23:59:59.999Z",
         includeDomains=search.include,
         excludeDomains=search.exclude,
-        contents={"highlights": True, "text": {"maxCharacters": 100_000 * search.with_pages}},
+        contents={
+            "highlights": True,
+            "text": {"maxCharacters": 100_000} if search.with_pages else None,
+        },
     )
 
 
 def read(data: Any, search: Search) -> list[Json]:
     return rows(
         objects(data, "results"),
-        "score author highlights highlightScores image favicon" * search.native,
+        "score author highlights highlightScores image favicon" if search.native else "",
         title="title",
         link="url",
         snippet="highlights|text",
         date="publishedDate",
-        pageText="text" * search.with_pages,
+        pageText="text" if search.with_pages else "",
     )
 
 

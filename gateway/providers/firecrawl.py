@@ -66,7 +66,7 @@ def read(data: Any, search: Search) -> list[Json]:
         imageUrl="imageUrl",
         imageWidth="imageWidth",
         imageHeight="imageHeight",
-        pageText="markdown" * search.with_pages,
+        pageText="markdown" if search.with_pages else "",
     )
 
 

@@ -3,10 +3,7 @@
 from dataclasses import replace
 
 from gateway.providers import openai
-from gateway.providers.translate import (
-    Supports,
-    country_code,
-)
+from gateway.providers.translate import Supports, country_code
 
 PROVIDER = replace(
     openai.PROVIDER,

@@ -44,7 +44,8 @@ def build(search: Search) -> Outbound:
 
 
 def read(data: Any, search: Search) -> list[Json]:
-    entries, native = objects(data, "results"), "snippet last_updated" * search.native
+    entries = objects(data, "results")
+    native = "snippet last_updated" if search.native else ""
     return rows(entries, native, title="title", link="url", snippet="snippet", date="date")
 
 

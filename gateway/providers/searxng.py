@@ -55,7 +55,7 @@ def read(data: Any, search: Search) -> list[Json]:
         return rows(
             entries, title="title", link="url", imageUrl="img_src", thumbnailUrl="thumbnail_src"
         )
-    native = "score content engine engines category" * search.native
+    native = "score content engine engines category" if search.native else ""
     return rows(entries, native, title="title", link="url", snippet="content", date="publishedDate")
 
 

@@ -66,7 +66,7 @@ def read(data: Any, search: Search) -> list[Json]:
         link="url",
         snippet="snippet",
         date="published_date",
-        pageText="full_content.text|chunks" * search.with_pages,
+        pageText="full_content.text|chunks" if search.with_pages else "",
     )
 
 

@@ -71,12 +71,12 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     return rows(
         objects(data, "results"),
-        "score content favicon" * search.native,
+        "score content favicon" if search.native else "",
         title="title",
         link="url",
         snippet="content",
         date="published_date",
-        pageText="raw_content" * search.with_pages,
+        pageText="raw_content" if search.with_pages else "",
     )
 
 

@@ -58,14 +58,13 @@ def _plan(
     steerings: Sequence[Steering],
     refused: Sequence[Problem],
 ) -> list[Exchange]:
-    if not refused:
-        return upstream.provider.plan_search(queries, steerings, upstream.model)
     if Problem.OPERATORS in refused or Problem.STEERING in refused:
         steerings = [NO_STEERING] * len(queries)
-    lost = Problem.COUNTRY in refused and any(query.country for query in queries)
-    queries = [replace(query, country=None) for query in queries] if lost else queries
+    if not (Problem.COUNTRY in refused and any(query.country for query in queries)):
+        return upstream.provider.plan_search(queries, steerings, upstream.model)
+    queries = [replace(query, country=None) for query in queries]
     exchanges = upstream.provider.plan_search(queries, steerings, upstream.model)
-    return [replace(each, ignored=(*each.ignored, *[Feature.COUNTRY] * lost)) for each in exchanges]
+    return [replace(each, ignored=(*each.ignored, Feature.COUNTRY)) for each in exchanges]
 
 
 def _sent(exchanges: list[Exchange]) -> list[object]:

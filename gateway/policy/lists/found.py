@@ -97,7 +97,7 @@ def pattern_of(
         raise Skip("IP address")
     stem, any_suffix = host.removesuffix(".*"), host.endswith(".*")
     try:
-        domain = normalize_suffix(stem) + ".*" * any_suffix
+        domain = normalize_suffix(stem) + (".*" if any_suffix else "")
     except ValueError:
         raise Skip("invalid domain") from None
     if "." not in domain and (not dotless or domain == "localhost"):

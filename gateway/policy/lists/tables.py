@@ -15,6 +15,7 @@ _HEADER_WITHIN = 50
 _DELIMITERS = "\t,;|"
 _NAME = re.compile(r"(?:https?://)?(?:\*?\.)?[\w-]+(?:\.[\w-]+)*\.[^\W\d_][\w-]+\.?(?:/.*)?")
 _RULE_SYNTAX = re.compile(r"[|@$/]|\*://|\S*[$#]")
+_WITH_PATH = re.compile(r"[^/]/[^/]")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 COLUMNS = (
     re.compile(r"(?:root[ _-]?)?(?:domain|host)s?(?:[ _-]?names?)?|fqdn"),
@@ -63,7 +64,7 @@ def _headless(lines: list[str]) -> Table | None:
     rows = [row for row in rows if len(row) == width]
     names = [sum(bool(_NAME.fullmatch(row[column])) for row in rows) for column in range(width)]
     # A separator that only ever stands inside a path may be part of it.
-    certain = any(row and not re.search(r"[^/]/[^/]", row[0]) for row in rows)
+    certain = any(row and not _WITH_PATH.search(row[0]) for row in rows)
     if width < 2 or 2 * count <= total or not certain or (names[0] and any(names[1:])):
         return None
     column = next((column for column, found in enumerate(names) if 2 * found > count), None)
@@ -85,14 +86,9 @@ def cells(table: Table, lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             if not any(row) or (COMMENT.match(row[0]) and not _SPREADSHEET_ERROR.fullmatch(row[0])):
                 continue
             number = above + reader.line_num
-            if len(row) == width:
-                yield number, row[column].strip() or "?"
-            elif len(row) < width:
-                yield number, row[min(column, len(row) - 1)].strip() or "?"
-            else:
-                yield number, row[column].strip() or "?"
-                if re.search(r"[^/]/[^/]", row[column]):
-                    # The path may hold a separator that nobody quoted.
-                    yield number, delimiter.join(row[column : column + 1 + len(row) - width])
+            yield number, row[min(column, len(row) - 1)].strip() or "?"
+            if len(row) > width and _WITH_PATH.search(row[column]):
+                # The path may hold a separator that nobody quoted.
+                yield number, delimiter.join(row[column : column + 1 + len(row) - width])
     except csv.Error as error:
         raise ListError(f"is broken CSV at line {above + reader.line_num}: {error}") from None

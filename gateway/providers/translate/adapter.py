@@ -104,7 +104,8 @@ class Adapter(Provider):
 
     def _page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:
         found = scraper.found(data)
-        markdown, title, url = (dig(found, path) for path in scraper[2:])
+        paths = scraper.markdown, scraper.title, scraper.url
+        markdown, title, url = (dig(found, path) for path in paths)
         if not isinstance(markdown, str) or not markdown.strip():
             raise WrongShape("has no text for the page")
         metadata = {name: v for name, v in (("title", title), ("url", url)) if isinstance(v, str)}
