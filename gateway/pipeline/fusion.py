@@ -5,7 +5,6 @@ from math import fsum
 from typing import Any
 
 import ada_url
-import orjson
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import IMAGES, Endpoint, Json
@@ -45,9 +44,9 @@ def fuse(replies: Sequence[Json], endpoint: Endpoint) -> Json:
 
 def _identity(row: Any, endpoint: Endpoint) -> Hashable:
     if not isinstance(row, dict) or not host_of(row.get("link")):
-        return orjson.dumps({**row, "position": 0} if isinstance(row, dict) else row)
+        return repr({**row, "position": 0} if isinstance(row, dict) else row)
     page = normalize_url(row["link"])
-    return (page, orjson.dumps(row.get("imageUrl"))) if endpoint is IMAGES else page
+    return (page, repr(row.get("imageUrl"))) if endpoint is IMAGES else page
 
 
 def normalize_url(link: str) -> str:

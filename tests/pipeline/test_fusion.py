@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from gateway.endpoints import SEARCH
@@ -26,6 +28,19 @@ def test_k_is_60(rank, winner):
     # Two 62nd places tie with one first place, and the earlier row wins a tie.
     first, second = ([f"{host}{n}" for n in range(rank - 1)] for host in (C, D))
     assert fused([A, *first[1:], B], [*second, B])[0] == winner
+
+
+def test_rows_without_links_are_merged_when_equal_and_take_little_memory():
+    rows = [{"title": f"Cafe {n}", "position": n} for n in range(1, 2001)]
+    moved = [row | {"position": 0} for row in rows]
+    tracemalloc.start()
+    try:
+        reply = fuse([{"organic": rows}, {"organic": moved}], SEARCH)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert reply["organic"] == rows
+    assert peak < 1000 * len(rows)
 
 
 def test_urls_that_name_one_page_are_merged():
