@@ -46,7 +46,8 @@ def points_inward(link: str) -> bool:
     try:
         url = ada_url.URL(link, base="https://relative.invalid/")
     except ValueError:
-        return False
+        # Another parser may still find an address in it.
+        return True
     host = url.hostname.rstrip(".")
     if url.protocol not in ("http:", "https:"):
         return url.protocol != "data:"

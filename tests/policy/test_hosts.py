@@ -89,6 +89,8 @@ def test_a_malformed_link_has_no_host(link):
         ("http://a.org@127.0.0.1/", True),
         ("//127.0.0.1/a.png", True),
         ("file:///a.png", True),
+        # A browser refuses a zone, but curl and Python take it.
+        ("http://[fe80::1%25eth0]/a.png", True),
         ("http://8.8.8.8/a.png", False),
         ("https://my_bucket.cdn.example/a.png", False),
         ("/logo.png", False),
