@@ -28,6 +28,9 @@ HEAD = b"POST /search HTTP/1.1\r\nhost: localhost\r\n"
         (b'{"q": "a", "num": true}', "num must be"),
         (b'{"q": "a", "page": 0}', "page must be"),
         (b'{"q": "a", "autocorrect": "maybe"}', "autocorrect must be"),
+        (b'{"q": "a", "readPages": 11}', "10 or fewer"),
+        (b'{"q": "a", "includeDomains": "a.org", "include_domains": "b.org"}', "both spellings"),
+        (b'{"q": "a", "location": "' + b"x" * 8193 + b'"}', "longer than 8192"),
         (b"[]", "1 to 100"),
         (b"[" + b'{"q": "a"},' * 100 + b'{"q": "a"}]', "1 to 100"),
         (b'[{"q": "a"}, {}]', "[1].q is missing"),
@@ -45,8 +48,28 @@ async def test_a_bad_body_is_a_400_that_names_the_cause(gateway, upstream, body,
     assert upstream.seen == []
 
 
-async def test_a_query_string_that_is_not_utf8_is_a_400(gateway):
-    assert (await gateway.http.get("/search?q=%ff")).status_code == 400
+@pytest.mark.parametrize(
+    ("target", "named"),
+    [
+        ("/search?q=%ff", "UTF-8"),
+        ("/search?q=a" + "&b=" * 200, "more than 200 parameters"),
+        ("/images?q=a&readPages=1", "works on /search"),
+    ],
+    ids=["encoding", "parameters", "pages"],
+)
+async def test_a_bad_query_string_is_a_400_that_names_the_cause(gateway, target, named):
+    response = await gateway.http.get(target)
+    assert (response.status_code, named in response.json()["message"]) == (400, True)
+
+
+async def test_a_fault_of_the_gateways_own_is_a_500_that_holds_nothing_up(gateway, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(gateway.gateway, "searcher", None)
+        response = await gateway.search()
+    assert (response.status_code, response.json()["code"]) == (500, "internal_error")
+    assert "NoneType" not in response.text
+    assert (gateway.gateway.slots.used, gateway.gateway.memory.used) == (0, 0)
+    assert (await gateway.search()).status_code == 200
 
 
 @pytest.mark.parametrize(("size", "status"), [(2**20, 200), (2**20 + 1, 413), (2**23, 413)])

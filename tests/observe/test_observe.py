@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 
 import pytest
 
@@ -157,3 +158,17 @@ async def test_no_query_of_a_batch_can_hide_from_the_log(site, spawn):
     await gateway.post("/search", [{"q": query} for query in queries])
     await gateway.stop()
     assert gateway.audit()[0]["query"].split("\n") == queries
+
+
+async def test_a_log_that_would_block_is_waited_for_and_a_closed_one_is_counted():
+    reader, descriptor = os.pipe()
+    os.set_blocking(descriptor, False)
+    writer, line = LineWriter(descriptor), b"x" * 199 + b"\n"
+    for _ in range(1000):
+        writer.write(line)
+    with os.fdopen(reader, "rb") as pipe:
+        await until(lambda: not select.select([], [descriptor], [], 0)[1])
+        assert await asyncio.to_thread(pipe.read, 200_000) == line * 1000
+    writer.write(line)
+    assert await asyncio.to_thread(writer.close) == 1
+    os.close(descriptor)

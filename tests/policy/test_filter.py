@@ -63,6 +63,16 @@ def test_a_rows_other_links_go_alone(under):
 
 
 @both
+def test_a_field_that_is_named_by_a_url_goes_with_it(under):
+    row = {"link": OK, BAD: "theirs", f"{OK}/b": "ours"}
+    assert kept({"organic": [row]}, under)["organic"] == [{"link": OK, f"{OK}/b": "ours"}]
+
+
+def test_an_item_whose_label_is_too_long_to_check_goes():
+    assert kept({"answerBox": {"source": "x " * 2100, "snippet": "x"}}, DENY) == {}
+
+
+@both
 def test_a_url_in_prose_is_left_alone(under):
     row = {"link": OK, "title": BAD, "snippet": f"{BAD} is cited", "note": f"See {BAD}"}
     assert kept({"organic": [row]}, under) == {"organic": [row]}

@@ -101,3 +101,22 @@ def test_an_allowed_page_may_name_a_url_outside_the_allow_set():
 def test_an_image_proxy_hides_no_denied_image():
     row = {"link": "https://ok.example/", "imageUrl": "https://i2.wp.com/farm.example/a.png"}
     assert filtered({"images": [row]}, DENY, "images").reply == {"images": []}
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "https://1-farm-example.translate.goog/a?_x_tr_enc=1",
+        "https://m-example.translate.goog/a?_x_tr_hp=far",
+        "https://0-farm-example-0.cdn.ampproject.org/c/s/ok.example/a",
+        "https://www.google.com/imgres?w=%ff&imgurl=&imgrefurl=https%3A//farm.example/%e9",
+    ],
+)
+def test_googles_rarer_spellings_name_their_target(link):
+    assert DENY.judge.link(link).rule.text == "farm.example"
+
+
+def test_a_judge_that_forgets_old_hosts_still_refuses():
+    judge = policy(deny=["farm.example"]).judge
+    hosts = (f"{n}.{site}.example" for n in range(6000) for site in ("farm", "ok"))
+    assert [judge.link(f"https://{host}/").allowed for host in hosts] == [False, True] * 6000
