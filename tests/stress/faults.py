@@ -139,8 +139,7 @@ def configure(site, urls, world):
         upstreams="".join(tables),
         server=f'{world.redis.setting}\nlog_level = "debug"',
         reader=world.web.reader("timeout_seconds = 2"),
-        # Small, so that it is full early on and does not pass for a leak.
-        ttl="2\nmax_megabytes = 8",
+        ttl=2,
     )
 
 
