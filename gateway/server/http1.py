@@ -72,7 +72,7 @@ class Http1(H11Protocol):
 
 
 class _Stream(HTTPStream):
-    """One request. A plain 200 is written here, since h11 would take a sixth of a search's time."""
+    """One request. A plain 200 is written here, since h11 takes an eighth of a search's time."""
 
     def __init__(self, http: Http1) -> None:
         super().__init__(

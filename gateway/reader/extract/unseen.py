@@ -12,14 +12,12 @@ _NEVER_SHOWN = (
     "datalist, dialog:not([open]), [hidden]:not([hidden=until-found]), img"
 )
 _OFF_SCREEN_SHEETS = "style[media]:not([media=''], [media*=all i], [media*=screen i])"
-_GONE = (
-    r"display:none|visibility:(?:hidden|collapse)|content-visibility:hidden"
-    r"|(?:left|top|text-indent):-\d{4,}[a-z]+"
-)
+_GONE = r"display:none|visibility:(?:hidden|collapse)|(?:left|top|text-indent):-\d{4,}[a-z]+"
+_CASCADED = ("display", "visibility", "left", "top", "text-indent")
 # A style sheet uses these for text that fades in, and for boxes whose children set a size again.
 _FAINT = r"(?:font-size|opacity):[0.]+(?:[a-z]+|%)?|color:transparent"
 _BY_SHEET = re.compile(rf";(?:{_GONE})(?:!important)?;")
-_INLINE = re.compile(rf";(?:{_GONE}|{_FAINT})(?:!important)?;")
+_INLINE = re.compile(rf";(?:{_GONE}|{_FAINT}|content-visibility:hidden)(?:!important)?;")
 _NO_ROOM = re.compile(r";(?:max-)?(?:height|width):0[a-z]*[;!]")
 
 
@@ -48,18 +46,19 @@ def _hidden_inline(body: Element) -> Iterator[tuple[Element, str]]:
 
 def _hidden_by_sheets(document: Document, body: Element) -> Iterator[tuple[Element, str]]:
     document.remove(_OFF_SCREEN_SHEETS)
-    for sheet in document.select("style"):
-        for rule in StyleSheet(sheet.text).rules:
-            if not _BY_SHEET.search(_squeezed(rule.style.text)):
-                continue
-            # Raised for a pseudo-element, which holds none of the page's text.
-            with suppress(ValueError):
-                for element in filter(size, body.select(rule.selector_text)):
-                    # Another rule may show it again.
-                    final = computed_style(element)
-                    values = (f"{name}:{final.get(name, rule.style[name])}" for name in rule.style)
-                    if _BY_SHEET.search(style := _squeezed(";".join(values))):
-                        yield element, style
+    rules = (rule for sheet in document.select("style") for rule in StyleSheet(sheet.text).rules)
+    hiding = {rule.selector_text for rule in rules if _BY_SHEET.search(_squeezed(rule.style.text))}
+    selected: set[Element] = set()
+    for selector in hiding:
+        # Raised for a pseudo-element, which holds none of the page's text.
+        with suppress(ValueError):
+            selected.update(body.select(selector))
+    for element in filter(size, selected):
+        # Another rule may show it again.
+        final = computed_style(element)
+        style = _squeezed(";".join(f"{name}:{final[name]}" for name in _CASCADED))
+        if _BY_SHEET.search(style):
+            yield element, style
 
 
 def _squeezed(style: str) -> str:
