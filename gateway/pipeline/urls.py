@@ -10,7 +10,6 @@ from gateway.policy.decisions import Decisions
 from gateway.policy.hosts import host_of
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.verdict import INWARD, OPAQUE, Verdict
-from gateway.policy.wrappers import embedded_links
 from gateway.upstream.model import Route
 from gateway.upstream.resolver import Resolver, Wait
 
@@ -103,7 +102,6 @@ class UrlCheck:
         # A scraper may supply a missing scheme.
         if points_inward(url if "://" in url else f"http://{url.strip()}"):
             return Verdict(False, INWARD, host_of(url))
-        # It also follows redirects unseen, and a URL inside this one says where they may lead.
-        inside = embedded_links(url) if self.policy.needs_source else ()
-        verdicts = map(self.policy.pages.link, inside)
-        return next((each for each in verdicts if each.host and not each.allowed), verdict)
+        if self.policy.needs_source:
+            return self.policy.pages.to_fetch(url, by_scraper=True)
+        return verdict

@@ -12,7 +12,7 @@ from gateway.policy.google import Wrapper
 from gateway.policy.hosts import MAX_LINK, host_of
 from gateway.policy.rules import RuleSet, path_readings
 from gateway.policy.verdict import INWARD, MALFORMED, OPAQUE, UNRESTRICTED, Verdict
-from gateway.policy.wrappers import embedded_links, may_wrap, unwrap
+from gateway.policy.wrappers import MAX_EMBEDDED, embedded_links, may_wrap, unwrap
 
 MAX_WRAPPING = 3
 _REMEMBERED_HOSTS = 10_000
@@ -73,12 +73,19 @@ class Judge:
         )
         return any(rules.match(host, (), refusing=True) for rules in denies)
 
-    def to_fetch(self, link: str) -> Verdict:
-        """On a URL that is to be read. Any host may be a proxy, so every URL inside it counts."""
-        verdict = self.link(link)
-        if verdict.allowed and self._deny and (inside := embedded_links(link)):
-            denials = (each for each in map(Judge(self._deny).link, inside) if each.rule)
-            return next(denials, verdict)
+    def to_fetch(self, link: str, *, by_scraper: bool = False) -> Verdict:
+        """On a URL that is to be read. Any host may be a proxy, so every URL inside it counts.
+
+        A scraper follows redirects unseen, so for one they must be in the allow sets too.
+        """
+        verdict, strict = self.link(link), by_scraper and bool(self._allow)
+        if not (verdict.allowed and (self._deny or strict)):
+            return verdict
+        if (inside := embedded_links(link)) is None:
+            return Verdict(False, f"it holds more than {MAX_EMBEDDED} other URLs")
+        for each in map((self if strict else Judge(self._deny)).link, inside):
+            if not each.allowed and (each.host if strict else each.rule):
+                return each
         return verdict
 
     def denial_of_name(self, name: str) -> Verdict | None:

@@ -4,11 +4,13 @@ import base64
 import re
 from contextlib import suppress
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
 
+from gateway.bounds.turns import pause
 from gateway.policy import google
 from gateway.policy.google import Wrapper, parameters, with_scheme
 from gateway.policy.hosts import host_of, suffixes
@@ -75,6 +77,7 @@ _ENDINGS = tuple(_FORMS)
 _CACHE_KEY = re.compile(r"cache:(?:[\w-]{8,16}:)?(\S+).*", re.DOTALL)
 _EMBEDDED = re.compile(r"(?=(?:https?:[/\\]*|[=/]//)([^\s\"'<>]+))", re.IGNORECASE)
 _MAX_ESCAPING = 3
+MAX_EMBEDDED = 50
 
 
 def may_wrap(host: str) -> bool:
@@ -102,11 +105,16 @@ def destination(link: str) -> str:
     return targets[0] if kind is not Kind.MIRROR and len(targets) == 1 else link
 
 
-def embedded_links(link: str) -> list[str]:
-    """Every URL inside a link's path or query, however often it has been escaped."""
+def embedded_links(link: str) -> list[str] | None:
+    """Every URL inside a link's path or query, however it is escaped. None if too many are."""
     text, found = link.partition("://")[2].partition("#")[0], dict[str, None]()
     for _ in range(_MAX_ESCAPING + 1):
-        for rest in _EMBEDDED.findall(text):
+        # Each may run to the link's end, so their cost is the square of their number.
+        rests = [match[1] for match in islice(_EMBEDDED.finditer(text), MAX_EMBEDDED + 1)]
+        if len(rests) > MAX_EMBEDDED:
+            return None
+        for rest in rests:
+            pause()
             # Whether an `&` ends it depends on the server.
             for reading in {rest, re.split("[&;,|]", rest, maxsplit=1)[0]}:
                 with suppress(ValueError):

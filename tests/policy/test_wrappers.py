@@ -95,7 +95,16 @@ def test_a_url_to_read_is_refused_for_any_denied_url_inside_it(inside):
 
 
 def test_an_allowed_page_may_name_a_url_outside_the_allow_set():
-    assert ALLOW.judge.to_fetch("https://ok.example/login?next=https://other.example/").allowed
+    link = "https://ok.example/login?next=https://other.example/"
+    assert ALLOW.judge.to_fetch(link).allowed
+    assert ALLOW.judge.to_fetch(link, by_scraper=True).host == "other.example"
+
+
+@pytest.mark.parametrize(("count", "allowed"), [(50, True), (51, False)])
+def test_a_url_to_read_may_hold_50_others(count, allowed):
+    link = "https://ok.example/?" + "scope=https%3A//ok.example/a&" * count
+    assert DENY.judge.to_fetch(link).allowed is allowed
+    assert ALLOW.judge.to_fetch(link, by_scraper=True).allowed is allowed
 
 
 def test_an_image_proxy_hides_no_denied_image():
