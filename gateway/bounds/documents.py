@@ -37,6 +37,11 @@ def weigh(document: bytes, most: Shape) -> int:
     return len(document) * (7 if wide else 3) + values * _BYTES_PER_VALUE
 
 
+def trimmed(document: bytes) -> bytes:
+    """For what is to be kept. orjson's results hold spare room of ten times their length."""
+    return bytes(memoryview(document))
+
+
 def _count_exactly(document: bytes, most: Shape) -> int:
     too_many = f"has more than {most.values:,} values"
     for escape in (b"\\\\", b'\\"'):

@@ -10,6 +10,7 @@ import httpx
 import orjson
 from msgspec import Struct
 
+from gateway.bounds.documents import trimmed
 from gateway.endpoints import Endpoint, Json
 from gateway.errors import GatewayError
 from gateway.model.query import Feature, PageRequest, Query
@@ -80,8 +81,7 @@ class Exchange(Struct):
 
 def json_body(value: Any) -> bytes:
     """Sorted, so that a search has one cache entry however a client orders its fields."""
-    # orjson's result keeps 4 KiB of spare room, and a body is held for the whole call.
-    return bytes(memoryview(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)))
+    return trimmed(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
 
 
 _BY_STATUS = {

@@ -9,6 +9,7 @@ import httpx
 import orjson
 
 from gateway.bounds.budget import Loan
+from gateway.bounds.documents import trimmed
 from gateway.bounds.keyed import KeyedLimit
 from gateway.bounds.turns import in_turns
 from gateway.config.schema import ReaderTable
@@ -69,7 +70,7 @@ class Hops:
                 )
                 seconds = min(FAILURE_SECONDS, self._cache.ttl) if failed else self._cache.ttl
                 if not visit.step.caller.private:
-                    stored = orjson.dumps(hop | {"until": time.time() + seconds})
+                    stored = trimmed(orjson.dumps(hop | {"until": time.time() + seconds}))
                     self._cache.put(key, stored, seconds)
         if "error" in hop:
             raise unreadable(hop["error"], final=hop["final"])

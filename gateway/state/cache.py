@@ -47,8 +47,7 @@ class Cache:
     def put(self, key: str, value: bytes, max_age: float = math.inf) -> None:
         if not (seconds := min(self.ttl, max_age)):
             return
-        # Copied, since orjson's results keep spare room of ten times their length.
-        self._keep(key, now := time.time(), bytes(memoryview(value)))
+        self._keep(key, now := time.time(), value)
         if self._redis and len(value) <= _MAX_SHARED_BYTES:
             milliseconds = int(seconds * 1000) + 1
             self._redis.call("SET", _PREFIX + key, _STAMP.pack(now) + value, "PX", milliseconds)

@@ -1,7 +1,9 @@
 """Where the reader goes, and where it does not."""
 
 import asyncio
+import gc
 import ssl
+import tracemalloc
 
 import pytest
 import trustme
@@ -159,3 +161,22 @@ async def test_a_proxy_is_given_names_and_no_refused_one(start, new_upstream, we
 
 def _no_scraper(web):
     return f'[upstreams.main]\nbase_url = "{web.server.url}"\napi_key = "{KEY}"'
+
+
+async def test_cached_hops_hold_no_more_memory_than_the_cache_counts(reading, web):
+    gateway = await reading(ttl=60)
+    web["ok/a"] = html()
+    await gateway.read("ok/a")
+    cache = gateway.gateway.page_cache
+    tracemalloc.start()
+    try:
+        for number in range(40):
+            web[f"ok/{number}"] = redirect(web.url("ok/a"))
+            await gateway.read(f"ok/{number}")
+        gc.collect()
+        counted, (before, _) = cache.bytes, tracemalloc.get_traced_memory()
+        cache.configure(0, 0)
+        freed = before - tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert counted / 4 < freed < counted * 1.2

@@ -1,8 +1,6 @@
 import asyncio
-import tracemalloc
 from collections import Counter
 
-import orjson
 import pytest
 
 from gateway.state.cache import Cache
@@ -140,16 +138,3 @@ async def test_an_upstream_can_keep_its_replies_out_of_the_cache(start, upstream
     gateway = await start(main="cache_seconds = 0", ttl=60)
     assert [(await gateway.search()).headers["x-cache"] for _ in range(2)] == ["miss", "miss"]
     assert await gateway.metric("cache_bytes") == 0
-
-
-def test_the_cache_holds_no_more_memory_than_its_size():
-    cache = Cache(None)
-    cache.configure(60, 1_000_000)
-    tracemalloc.start()
-    try:
-        for number in range(5000):
-            cache.put(f"{number:064}", orjson.dumps({"redirect": f"https://{number}.example/"}))
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert 500_000 < held < 1_200_000
