@@ -273,7 +273,8 @@ def guard(rig):
     }
     yield from against(rig.compare_closely(targets), "Guard off, no ranking")
     for size in (64, 8192):
-        text = ("connection pooling " * 500)[:size]
+        # With a URL in it, since text with no URL and no long word is not scanned.
+        text = ("https://a.example/ " + "connection pooling " * 500)[:size]
         seconds = min(timeit.repeat(lambda text=text: list(secrets_in(text)), number=100)) / 100
         yield f"Scanning {size:,} characters", f"{seconds / size * 1e9:.0f} ns each", ""
 
