@@ -14,7 +14,7 @@ from gateway.config.guard import load_guard
 from gateway.config.keys import Config
 from gateway.config.lists import ListStore, Side
 from gateway.config.schema import MAX_INLINE_DOMAINS, PolicyFile
-from gateway.config.subscriptions import Subscription
+from gateway.config.subscriptions import Subscription, without_secrets
 from gateway.errors import Fault
 from gateway.policy.hosts import host_of
 from gateway.policy.lists import RuleList
@@ -24,6 +24,7 @@ from gateway.policy.rules import Pattern, RuleSet
 MAX_CHAIN = 16
 
 _File = Document[PolicyFile]
+_URL = re.compile(r"""(?<=")https?://[^"\n]*|(?<=')https?://[^'\n]*|https?://\S*""", re.IGNORECASE)
 _SIDES: dict[str, Side] = {
     "include": RuleList.to_allow,
     "exclude": RuleList.to_deny,
@@ -157,7 +158,8 @@ def _layer(name: str, file: _File, lists: _Lists) -> Layer:
         file.fault("", "has no rule; add one, or write allow_all = true for no restrictions")
     return Layer(
         name=name,
-        text=file.text,
+        # The history keeps it, and the console shows it.
+        text=_URL.sub(lambda url: without_secrets(url[0]), file.text),
         allow=allow,
         deny=deny,
         prefer=prefer,

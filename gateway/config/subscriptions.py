@@ -25,6 +25,11 @@ _ANY_SITES = [f"any-site-at-all.{suffix}" for suffix in ("com", "org", "net")]
 _ACCEPT = "; if that is right, run `serpgate lists --accept`"
 
 
+def without_secrets(url: str) -> str:
+    """Without a password or a query, which may be secret."""
+    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+
+
 class Status(BaseModel):
     checked: float = 0
     problem: str = ""
@@ -42,8 +47,7 @@ class Subscription:
 
     @property
     def name(self) -> str:
-        """Without a password or a query, which may be secret."""
-        return re.sub(r"(?<=//)[^/]*@|[?#].*", "", self.url)
+        return without_secrets(self.url)
 
     @property
     def path(self) -> Path:

@@ -83,3 +83,23 @@ async def test_with_no_copy_at_all_it_does_not_start(site, publisher):
     publisher.answers(Answer(b"<html>"))
     with pytest.raises(ConfigError, match="no earlier copy"):
         await asyncio.to_thread(site.load)
+
+
+async def test_the_history_keeps_a_policy_without_its_lists_secrets(
+    site, start, publisher, run, command
+):
+    with_password = publisher.url.replace("//", "//user:secret@")
+    site.write(
+        site.policy,
+        f"""# Was {publisher.url}/old?token=secret until May.
+exclude_lists = ["{publisher.url}/a?token=secret", '{with_password}/b']""",
+    )
+    await run("check")
+    gateway = await start()
+    response = await gateway.search()
+    await gateway.stored()
+    (entry,) = await command("history", "--id", response.headers["x-request-id"])
+    assert entry["policy_text"]["default.toml"].splitlines() == [
+        f"# Was {publisher.url}/old until May.",
+        f"""exclude_lists = ["{publisher.url}/a", '{publisher.url}/b']""",
+    ]
