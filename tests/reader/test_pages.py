@@ -67,6 +67,23 @@ async def test_the_pages_own_style_sheets_can_hide_text(reading, web, sheet, see
     assert (PROSE.strip() in text, "climb" in text) == (True, seen)
 
 
+async def test_a_wrapper_that_scripts_would_show_stays_however_much_else_is_hidden(reading, web):
+    gateway = await reading()
+    sheet = "<style>.wait { visibility: hidden } .modal { display: none }</style>"
+    for count in range(1, 9):
+        modals = "<div class=modal><p class=modal>Subscribe</div>" * count
+        web[f"ok/{count}"] = html(f"{sheet}{modals}<div class=wait>{PROSE}</div>")
+        assert (await gateway.read(f"ok/{count}")).json().get("text") == PROSE.strip()
+
+
+async def test_a_long_page_with_thousands_of_hidden_elements_is_read(reading, web):
+    gateway = await reading()
+    rows = f"<p>{PROSE}<i class=tip>unseen</i><b style='visibility:hidden'>unseen</b>" * 3000
+    web["ok/a"] = html(f"<style>.tip {{ visibility: hidden }}</style>{rows}")
+    text = (await gateway.read("ok/a")).json().get("text", "")
+    assert (text.count(PROSE.strip()), "unseen" in text) == (3000, False)
+
+
 async def test_each_type_and_charset(reading, web):
     gateway = await reading()
     meta = f"<meta charset=koi8-r><p>{RUSSIAN}"

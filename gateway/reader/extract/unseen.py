@@ -27,10 +27,14 @@ def remove_unseen(document: Document, body: Element) -> None:
     # Some sites give all their content to readers without JavaScript, and only to them.
     if 2 * sum(map(size, body.select("noscript"))) < size(body):
         document.remove("noscript")
+    left = size(body)
     for element, style in hidden:
+        # One that has gone with its parent must not be subtracted twice.
+        own = size(element) if element.closest("body") else 0
         # A wrapper around the whole page is hidden only until its scripts have run.
-        if not ("visibility:hidden" in style and size(element) == size(body)):
+        if not ("visibility:hidden" in style and own == left):
             element.extract()
+            left -= own
 
 
 def size(element: Element) -> int:
@@ -53,7 +57,8 @@ def _hidden_by_sheets(document: Document, body: Element) -> Iterator[tuple[Eleme
         # Raised for a pseudo-element, which holds none of the page's text.
         with suppress(ValueError):
             selected.update(body.select(selector))
-    for element in filter(size, selected):
+    in_order = filter(selected.__contains__, body.select("*")) if selected else ()
+    for element in filter(size, in_order):
         # Another rule may show it again.
         final = computed_style(element)
         style = _squeezed(";".join(f"{name}:{final[name]}" for name in _CASCADED))
