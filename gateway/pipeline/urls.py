@@ -36,6 +36,7 @@ class UrlCheck:
         self.policy = policy
         self.step = step
         self._verdicts: dict[str, Verdict] = {}
+        self._scraper_verdicts: dict[str, Verdict] = {}
         self._url = url
         self._followed = followed
 
@@ -46,7 +47,9 @@ class UrlCheck:
     async def before_sending(self) -> Verdict:
         """On the caller's own URL, which may yet be opaque."""
         size = SMALL_BYTES if len(self._url) > 200 else 0
-        verdict = await in_turns(partial(self._verdict, self._url), size)
+        # Both verdicts are worked out now, while other requests can take their turns.
+        await in_turns(partial(self._scraper_verdict, self._url), size)
+        verdict = self._verdict(self._url)
         if not verdict.allowed and verdict is not OPAQUE:
             raise self.refusal(self._url, verdict)
         return verdict
@@ -102,6 +105,6 @@ class UrlCheck:
         # A scraper may supply a missing scheme.
         if points_inward(url if "://" in url else f"http://{url.strip()}"):
             return Verdict(False, INWARD, host_of(url))
-        if self.policy.needs_source:
-            return self.policy.pages.to_fetch(url, by_scraper=True)
-        return verdict
+        if self.policy.needs_source and url not in self._scraper_verdicts:
+            self._scraper_verdicts[url] = self.policy.pages.to_fetch(url, by_scraper=True)
+        return self._scraper_verdicts.get(url, verdict)
