@@ -125,8 +125,8 @@ def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[
     }
 
 
-def has_expired(last_day: date | None) -> bool:
-    return last_day is not None and last_day < datetime.now(UTC).date()
+def has_expired(last_day: date) -> bool:
+    return last_day < datetime.now(UTC).date()
 
 
 def _digests(config: Config, name: str, table: ClientTable) -> list[bytes]:

@@ -46,9 +46,12 @@ class Search:
     @property
     def clues(self) -> list[bytes]:
         """What a line must hold, to be worth parsing."""
-        clues = [CLUES.get(each) or each.encode() for each in filter(None, [self.outcome])]
-        clues += [b'"client":' + orjson.dumps(self.client)] if self.client else []
-        return [each.encode() for each in filter(None, (self.id, self.host))] + clues
+        clues = [each.encode() for each in (self.id, self.host) if each]
+        if self.outcome:
+            clues.append(CLUES.get(self.outcome) or self.outcome.encode())
+        if self.client:
+            clues.append(b'"client":' + orjson.dumps(self.client))
+        return clues
 
     def fits(self, entry: Json) -> bool:
         outcomes = outcomes_of(entry["code"], bool(entry["refused"]), "would_refuse" in entry)
