@@ -103,7 +103,12 @@ class Resolver:
         links = list(dict.fromkeys(links))[:MAX_LINKS]
         keys = {link: cache_key(upstream, step.caller, link) for link in links}
         stored = await asyncio.gather(*map(self._cache.get, keys.values()))
-        real = {link: url.decode() for link, url in zip(links, stored, strict=True) if url}
+        # A call that ended during that wait is in the cache now, and is no longer pending.
+        real = {
+            link: known.decode()
+            for link, earlier in zip(links, stored, strict=True)
+            if (known := earlier or self._cache.peek(keys[link]))
+        }
 
         health, now = self._board.of(upstream), time.monotonic()
         waits = wait is not Wait.NONE and now >= health.resolve_skipped_until

@@ -116,6 +116,22 @@ async def test_a_late_answer_makes_the_repeated_search_whole(start, upstream, ga
     assert [seen.path for seen in upstream.seen] == ["/search", "/resolve", "/resolve"]
 
 
+async def test_a_link_that_resolves_while_a_search_reads_the_cache_is_not_asked_again(
+    start, upstream, gate
+):
+    gateway = await start(main="resolve_budget_seconds = 0.1", ttl=60)
+    links = [f"{GOTO}{number}" for number in range(40)]
+    script(upstream, page(*links), lambda _: Answer({"links": [OK]}, gate=gate))
+    assert await gateway.links() == []
+
+    async def repeat():
+        while len(await gateway.links()) < len(links):
+            gate.set()
+
+    await asyncio.gather(*(repeat() for _ in range(20)))
+    assert sorted(asked(upstream)) == sorted([link] for link in links)
+
+
 async def test_links_that_are_not_ready_are_asked_for_again_in_the_background(start, upstream):
     gateway = await start(ttl=60)
     script(upstream, page(f"{GOTO}ok"), lambda ls: {"links": ls, "retryAfter": 0.1}, resolved)
