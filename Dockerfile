@@ -1,18 +1,17 @@
-# Not the slim image, since the compiled build needs a C compiler.
-FROM python:3.13-bookworm AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
-COPY pyproject.toml constraints.txt hatch_build.py README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 COPY config config
 COPY policies policies
 # The wheel's starter files are this folder's own, which may hold keys by now, so they are removed.
 RUN python -m venv /opt/serpgate \
-    && HATCH_BUILD_HOOKS_ENABLE=1 /opt/serpgate/bin/pip install --no-cache-dir \
+    && /opt/serpgate/bin/pip install --no-cache-dir \
         --constraint constraints.txt ".[mcp,otel,postgres,redis,tls]" \
     && /opt/serpgate/bin/pip uninstall --yes pip \
     && rm -r /opt/serpgate/lib/*/site-packages/gateway/starter
 
-FROM python:3.13-slim-bookworm
+FROM python:3.14-slim
 COPY --from=build /opt/serpgate /opt/serpgate
 ENV PATH=/opt/serpgate/bin:$PATH
 # No config is baked in: mount /app/config and /app/policies, or it refuses to start.

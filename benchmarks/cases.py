@@ -9,9 +9,10 @@ import time
 import timeit
 
 from benchmarks import abuse, reading, stored
-from benchmarks.rig import BIN, COMPILED, POLICY, ROOT, SERVER_CORE, Rig, finish, free_port, pinned
+from benchmarks.rig import BIN, POLICY, SERVER_CORE, Rig, finish, free_port, pinned
 from gateway.policy.sensitive import secrets_in
 
+NAMED_SCRAPER = '[routes]\nscrape = ["main"]\n'
 SERVERS = ("hypercorn", "granian", "uvicorn")
 CASES = {}
 rates = {}
@@ -43,8 +44,7 @@ def against(results, base):
 def peers(rig):
     targets = {
         **{f"serpgate on {server}": rig.serpgate(server=server) for server in SERVERS},
-        **{f"compiled, on {each}": rig.serpgate(server=each, build=COMPILED) for each in SERVERS},
-        **{f"0.1.0 on {server}": rig.released(server) for server in SERVERS[:2]},
+        **{f"0.2.0 on {server}": rig.released(server) for server in SERVERS[:2]},
         "LiteLLM": rig.litellm(),
         "Plain Starlette + httpx": rig.plain(),
         "nginx": rig.nginx(),
@@ -55,14 +55,11 @@ def peers(rig):
     litellm, plain = (results[name]["rate"] for name in ("LiteLLM", "Plain Starlette + httpx"))
     for name, result in results.items():
         own = result["rate"]
-        if name not in floors and "0.1.0" not in name:
+        if name not in floors and "0.2.0" not in name:
             rates[name] = own
         yield name, rate(result), f"{own / litellm:.1f}x LiteLLM, {own / plain:.1f}x plain"
 
-    targets = {
-        name: targets[name]
-        for name in ("serpgate on hypercorn", "compiled, on hypercorn", "LiteLLM", "nginx")
-    }
+    targets = {name: targets[name] for name in ("serpgate on hypercorn", "LiteLLM", "nginx")}
     results = rig.compare({"direct": rig.direct, **targets}, connections=1, seconds=2)
     assert not any(result["errors"] for result in results.values())
     added = {name: results[name]["median_ms"] - results["direct"]["median_ms"] for name in targets}
@@ -295,13 +292,9 @@ def sizes(rig):
         ("A 9.5 MB scrape", "scrape", 9500, scrape),
     ):
         table, asking = rig.table("main", kind=kind, size=size), {"path": path, "body": body}
-        both = {
-            b: rig.serpgate(rig.site(table), build=b, expect=expect, **asking)
-            for b in (ROOT, COMPILED)
-        }
-        plain, compiled = rig.compare(both, 1, 1).values()
-        figure = f"{plain['median_ms']:.1f} ms, {plain['errors'] + compiled['errors']} errors"
-        yield name, figure, f"compiled: {compiled['median_ms']:.1f} ms"
+        target = rig.serpgate(rig.site(table + NAMED_SCRAPER), expect=expect, **asking)
+        (result,) = rig.compare({name: target}, 1, 1).values()
+        yield name, f"{result['median_ms']:.1f} ms, {result['errors']} errors", ""
 
 
 @case("Reading pages, and answers")

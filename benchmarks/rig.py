@@ -19,8 +19,7 @@ from pathlib import Path
 from benchmarks.replies import DENIED
 
 ROOT = Path(__file__).parents[1]
-COMPILED = ROOT / "build" / "compiled"
-RELEASE = "706cd36"
+RELEASE = "3d13bea"
 BIN = Path(sys.executable).parent
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 KEY = "sk-benchmark-0123456789abcdef"
@@ -186,24 +185,22 @@ class Rig(ExitStack):
         settings = f'provider = "{provider}"\nbase_url = "{url}"\n{scrape}max_retries = 2\n'
         return f'[upstreams.{name}]\n{settings}api_key = "upstream-key-0123456789"\n'
 
-    def serpgate(
-        self, folder=None, server="hypercorn", build=ROOT, factory="create_tuned_app", **asking
-    ):
+    def serpgate(self, folder=None, server="hypercorn", build=ROOT, **asking):
         """`build` is the folder that holds the package."""
         folder, port = folder or self.site(), free_port()
         own = [BIN / "serpgate", "serve", "--listen", f"127.0.0.1:{port}"]
-        command = own if server == "hypercorn" else asgi(server, f"gateway.app:{factory}", port)
+        command = (
+            own if server == "hypercorn" else asgi(server, "gateway.app:create_tuned_app", port)
+        )
         environment = {"SERPGATE_CONFIG": str(folder / "gateway.toml"), "PYTHONPATH": str(build)}
         return self.start(command, port, folder, env=environment, forbid="//denied", **asking)
 
     def released(self, server):
         """The last release, from this repository's history."""
-        build, folder = self.folder(), self.site()
+        build = self.folder()
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", build], input=archive, check=True)
-        config = folder / "gateway.toml"
-        config.write_text(config.read_text().replace(f"[reader]\n{OFF}", ""))
-        return self.serpgate(folder, server, build, "create_app")
+        return self.serpgate(server=server, build=build)
 
     def bare(self, server="hypercorn", **asking):
         port = free_port()

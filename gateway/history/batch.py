@@ -5,9 +5,9 @@ A row and index entries for each request would cost more than the search itself.
 
 import struct
 from collections.abc import Collection, Iterable, Sequence
+from compression import zstd
 from zlib import crc32
 
-import zstandard
 from msgspec import Struct
 
 from gateway.history.totals import Total
@@ -28,7 +28,7 @@ class Batch(Struct, array_like=True):
 
     @property
     def lines(self) -> bytes:
-        return zstandard.decompress(self.body)
+        return zstd.decompress(self.body)
 
 
 class Parcel(Struct, array_like=True):
@@ -59,7 +59,7 @@ def domain_terms(hosts: Iterable[str | None]) -> set[str]:
 
 
 def compressed(lines: Iterable[bytes]) -> bytes:
-    return zstandard.compress(b"".join(lines), 1)
+    return zstd.compress(b"".join(lines), 1)
 
 
 def merged(batches: Sequence[Batch]) -> Batch:
