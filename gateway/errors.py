@@ -3,9 +3,7 @@
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Self, TypeVar
-
-T = TypeVar("T")
+from typing import Self
 
 
 class GatewayError(Exception):
@@ -48,7 +46,7 @@ class ExpiredKey(GatewayError):
         self.client = client
 
 
-async def outcome_of(work: Awaitable[T]) -> T | GatewayError:
+async def outcome_of[T](work: Awaitable[T]) -> T | GatewayError:
     """For one of several jobs, whose failure must not end the others."""
     try:
         return await work

@@ -133,7 +133,7 @@ class Gateway:
         ]
 
     def _apply(self, snapshot: Snapshot) -> None:
-        configure_logging(snapshot.server.log_level)
+        configure_logging(snapshot.server.log_level, snapshot.own_keys)
         cache, reader = snapshot.cache, snapshot.reader
         self.cache.configure(cache.ttl_seconds, half := int(cache.max_megabytes * 1e6 / 2))
         # Turning the cache off turns it off for pages too, unless they have a time of their own.
@@ -159,7 +159,7 @@ class Gateway:
                 ) from None
 
 
-def _open_traces() -> "Traces | None":
+def _open_traces() -> Traces | None:
     """Only where the standard variables name somewhere to send them."""
     named = ("TRACES_EXPORTER", "EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT")
     given = [value for name in named if (value := os.environ.get(f"OTEL_{name}"))]
@@ -169,7 +169,7 @@ def _open_traces() -> "Traces | None":
         from gateway.observe.traces import Traces
 
         return Traces()
-    except (ImportError, LookupError):
+    except ImportError, LookupError:
         log.warning("OTEL_* asks for traces, but the otel extra or that exporter is not installed")
         return None
 

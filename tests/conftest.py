@@ -12,7 +12,6 @@ from gateway.cli import main, serving
 from gateway.config import files
 from gateway.config.loader import Loader
 from gateway.history import recorder
-from gateway.policy import walk
 from gateway.server import listener
 from gateway.upstream import retry
 from tests.support import missing, tripwire
@@ -23,7 +22,6 @@ from tests.support.sockets import Sockets
 from tests.support.upstream import Upstream
 
 tripwire.arm()
-assert walk.__file__.endswith(".so") == ("SERPGATE_TEST_COMPILED" in os.environ)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

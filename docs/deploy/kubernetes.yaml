@@ -24,7 +24,6 @@ data:
 
     [routes]
     default = ["main"]
-    scrape = ["reader"]    # it refuses private addresses, so the cluster stays out of reach
 
     [clients.agent]
     key_file = "../secrets/agent"

@@ -4,8 +4,11 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from urllib.parse import unquote_plus
 
+import orjson
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 REQUEST_ID = "serpgate.request_id"
 CONTEXT = "serpgate.context"
 """The keys of the ASGI scope. A request that was not let in has no context."""
+_KEY_HEADERS = (b"x-api-key", b"authorization", b"x-subscription-token")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -52,7 +56,7 @@ class Audit:
             try:
                 await self._app(scope, receive, send_marked)
             except Exception as error:
-                failure = shown_error(error, request_id)
+                failure = shown_error(error, scope)
             # Sent from here, so that a slow reader does not keep the failure's frames alive.
             if failure and not status:
                 await self._response(failure)(scope, receive, send_marked)
@@ -104,12 +108,26 @@ def _describe(record: Record, context: RequestContext) -> None:
         record.query = "\n".join(map(Screen(context).masked, asked) if context.guarded else asked)
 
 
-def shown_error(error: Exception, request_id: str) -> GatewayError:
-    """The form of a failure that a caller may see."""
+def shown_error(error: Exception, scope: Scope) -> GatewayError:
+    """Turn a failure into what its caller may see. An unexpected one is logged."""
     if isinstance(error, GatewayError):
         return error.copy()
-    log.error("request %s failed unexpectedly", request_id, exc_info=error)
+    private = {"private": _texts_of(scope)}
+    log.error("request %s failed unexpectedly", scope[REQUEST_ID], exc_info=error, extra=private)
     return GatewayError(500, "internal_error", "the gateway failed, and delivered nothing")
+
+
+def _texts_of(scope: Scope) -> list[str]:
+    """List all that a request holds which could be a query or a key."""
+    keys = (header(scope, name) for name in _KEY_HEADERS)
+    texts = [unquote_plus(scope["query_string"].decode(errors="replace")), *keys]
+    if context := scope.get(CONTEXT):
+        texts += [context.key, unquote_plus(context.body.decode(errors="replace"))]
+        texts += (text for step in context.steps for text in step.asked)
+        # Written out again, it has none of the escapes that would hide a word.
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            texts.append(re.sub(r"\\.", " ", orjson.dumps(orjson.loads(context.body)).decode()))
+    return texts
 
 
 def _marks(request_id: str, context: RequestContext | None) -> list[tuple[bytes, bytes]]:

@@ -32,7 +32,6 @@ class Events:
         try:
             await self._write(emit)
         except Exception as failure:
-            context = scope[CONTEXT]
-            error = context.error = shown_error(failure, context.caller.request_id)
+            error = scope[CONTEXT].error = shown_error(failure, scope)
             await emit("error", {"error": error.message, "code": error.code})
         await send({"type": "http.response.body"})

@@ -41,7 +41,7 @@ class Memory:
         self._leave_room = leave_room
         self.bytes = 0
 
-    def __enter__(self) -> "Memory":
+    def __enter__(self) -> Memory:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,7 +61,7 @@ class Memory:
             self._pool.give_back(self._owner, size)
             self.bytes -= size
 
-    def borrow(self) -> "Loan":
+    def borrow(self) -> Loan:
         return Loan(self)
 
 
@@ -72,7 +72,7 @@ class Loan:
         self._memory = memory
         self.bytes = 0
 
-    def __enter__(self) -> "Loan":
+    def __enter__(self) -> Loan:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -7,12 +7,9 @@ do: the loop would wait for the GIL after each of its system calls.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from greenlet import greenlet
-
-T = TypeVar("T")
 
 TURN_SECONDS = 0.005
 SMALL_BYTES = 16 * 1024
@@ -23,7 +20,7 @@ _running: dict[greenlet, float] = {}
 """The job whose turn it is, and when the turn ends."""
 
 
-async def in_turns(work: Callable[[], T], size: int) -> T:
+async def in_turns[T](work: Callable[[], T], size: int) -> T:
     """Do work on `size` bytes of input. Other requests go on wherever it calls `pause`."""
     if size < SMALL_BYTES:
         return work()

@@ -1,17 +1,21 @@
 import asyncio
 from argparse import Namespace
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from copy import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gateway.cli import options, printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
-from gateway.endpoints import SEARCH
+from gateway.endpoints import SCRAPE, SEARCH
 from gateway.errors import ConfigError, Fault, GatewayError
-from gateway.history.database import Database, HistoryError
+from gateway.history.database import UNREACHABLE, Database, HistoryError
 from gateway.history.storage import Storage
 from gateway.model.query import Query
+from gateway.pipeline.sources import may_scrape
 from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Policy
@@ -42,6 +46,9 @@ def run(arguments: Namespace) -> int:
         steering = _steering(policy, snapshot.upstreams.values())
         if steering is not None:
             print(f"  its allow set can be sent whole to: {', '.join(steering) or 'no upstream'}")
+        reads, applied = snapshot.routes_of[name][SCRAPE], policy.enforced[SCRAPE]
+        if reads.reader_at is None and reads.upstreams and not may_scrape(reads, applied):
+            print("  warning: it can read no page; turn the reader on, or set routes.scrape")
         for warning in warnings(policy):
             # That warning is about operators, and a provider's own lists may be roomier.
             routed = snapshot.routes_of[name][SEARCH].upstreams
@@ -58,8 +65,15 @@ def run(arguments: Namespace) -> int:
         for each in snapshot.upstreams.values():
             if not (each.cost_per_credit or each.provider.cost_field):
                 print(f"  warning: upstream {each.name} has no price, so budgets take it as free")
-    if snapshot.history and snapshot.history.url and not arguments.no_secrets:
-        print(f"history: {_state_of(snapshot.history)}")
+    if snapshot.history and not arguments.no_secrets:
+        try:
+            _open_history(snapshot.history)
+            print("history: ok")
+        except HistoryError as error:
+            # Like Redis, a database may be reachable only from where the gateway runs.
+            if UNREACHABLE not in str(error):
+                raise ConfigError([Fault(shown(loader.path), "history", str(error))]) from None
+            print(f"history: warning: {error}")
     if (url := snapshot.server.redis_url) and not arguments.no_secrets:
         link = asyncio.run(_tried(url))
         if link.fault:
@@ -84,12 +98,22 @@ def _steering(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None
     return names if applied.needs_source else None
 
 
-def _state_of(storage: Storage) -> str:
-    try:
-        with Database.reading(storage):
-            return "ok"
-    except HistoryError as error:
-        return f"warning: {error}"
+def _open_history(storage: Storage) -> None:
+    """Open it for writing, as `serve` does. Raises HistoryError."""
+    with ExitStack() as stack:
+        if not (storage.url or storage.file.exists()):
+            # A file left by whoever runs this might be closed to the gateway's own user.
+            folder = storage.folder.resolve()
+            nearest = next(each for each in (folder, *folder.parents) if each.exists())
+            try:
+                trial = stack.enter_context(TemporaryDirectory(dir=nearest))
+            except OSError as error:
+                raise HistoryError(
+                    f"server.state_dir cannot be written: {error.strerror}"
+                ) from None
+            storage = replace(storage, folder=Path(trial))
+        with closing(Database(storage, create=True)) as database, database.writing():
+            database.run("SELECT 1 FROM serpgate_batches LIMIT 1")
 
 
 async def _tried(url: str) -> RedisLink:

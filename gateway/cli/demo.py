@@ -31,9 +31,6 @@ log_queries = true
 base_url = "{upstream}"
 api_key = "not-a-real-key"
 
-[routes]
-scrape = ["reader"]
-
 [reader]
 ports = [{port}]
 allow_networks = ["127.0.0.1"]

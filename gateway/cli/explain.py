@@ -1,8 +1,8 @@
 import sys
 from argparse import Namespace
+from copy import replace
 
 import orjson
-from msgspec.structs import replace
 
 from gateway.api.protocols.serper_fields import parse_query
 from gateway.cli import UsageError, options, printable

@@ -6,12 +6,10 @@ import os
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 from gateway import __version__
 from gateway.cli import UsageError
-
-T = TypeVar("T")
 
 TIMEOUT_SECONDS = 600
 
@@ -34,7 +32,7 @@ async def _relay(url: str, key: str) -> None:
     from mcp.server.stdio import stdio_server
     from mcp.shared.exceptions import MCPError
 
-    async def ask(request: Callable[[Client], Awaitable[T]]) -> T:
+    async def ask[T](request: Callable[[Client], Awaitable[T]]) -> T:
         """A connection for each request, so that the gateway may restart between them."""
         why = f"the gateway at {url} cannot be reached"
 

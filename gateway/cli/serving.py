@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from ssl import SSLContext
-from typing import Any, TypeVar
+from typing import Any
 
 from gateway.api.admin.app import admin_app
 from gateway.api.protocols import PROTOCOLS
@@ -21,7 +21,6 @@ from gateway.upstream.transport import Transport
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 _DRAIN_MARGIN_SECONDS = 20
 
 
@@ -29,7 +28,7 @@ def build(loader: Loader) -> Gateway:
     return Gateway(loader, Transport())
 
 
-def run(main: Coroutine[Any, Any, T]) -> T:
+def run[T](main: Coroutine[Any, Any, T]) -> T:
     if sys.platform == "win32":
         return asyncio.run(main)
     import uvloop

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast, get_args
+from typing import Any, cast, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -13,8 +13,6 @@ from pydantic_core import ErrorDetails
 from gateway.config.files import Files, Unreadable, shown
 from gateway.config.schema import Table
 from gateway.errors import Fault
-
-T = TypeVar("T", bound=Table)
 
 _PROBLEMS = {
     "list_type": 'must be a list, like ["a", "b"]',
@@ -27,7 +25,7 @@ _PROBLEMS = {
 }
 
 
-class Document(Generic[T]):
+class Document[T: Table]:
     """Faulty keys take their defaults, so that one load can go on to find every other fault."""
 
     def __init__(self, files: Files, path: Path, schema: type[T]) -> None:

@@ -203,7 +203,7 @@ def _check_redis(config: Config, url: str) -> None:
     if not config.has_fault("server.redis_url"):
         try:
             check_url(url)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             config.fault("server.redis_url", "must be like redis://host:6379/0")
 
 

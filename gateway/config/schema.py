@@ -27,7 +27,7 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def parse(cls, text: object) -> "Address":
+    def parse(cls, text: object) -> Address:
         match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", str(text), re.ASCII)
         if not match or int(match[3]) > 65535:
             raise ValueError('must be HOST:PORT, like "127.0.0.1:8080"')

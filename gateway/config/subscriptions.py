@@ -122,7 +122,7 @@ def _download(url: str, conditions: dict[str, str], draft: Path) -> dict[str, st
                     file.write(piece)
                     if file.tell() > MAX_LIST_BYTES or time.monotonic() > end:
                         raise Unreadable(f"is over 64 MiB, or took over {DOWNLOAD_SECONDS} s")
-    except (httpx.HTTPError, httpx.InvalidURL):
+    except httpx.HTTPError, httpx.InvalidURL:
         raise Unreadable("cannot be reached, or its download broke off") from None
     given = ((asked, response.headers.get(name, "")) for name, asked in _VALIDATORS.items())
     return {asked: value for asked, value in given if value and value.isascii()}

@@ -183,7 +183,9 @@ def _routes(
         seconds, reader_at = max(waits, default=0), None
         if endpoint is SCRAPE and (reader_at := _place_of_reader(config, members)) is not None:
             seconds += config.value.reader.timeout_seconds
-        routes[endpoint] = Route(members, deadline or seconds, fuse, reader_at)
+        routes[endpoint] = Route(
+            members, deadline or seconds, fuse, reader_at, endpoint.name in tables
+        )
     return routes
 
 

@@ -74,7 +74,7 @@ class Watcher:
                         self._nudge.set()
                         if await asyncio.to_thread(self._folders) != folders:
                             break
-        except* (OSError, RuntimeError):
+        except* OSError, RuntimeError:
             log.info("file events are not available, so changes are found by polling")
 
     def _folders(self) -> set[Path]:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from gateway.history.storage import Storage
 from gateway.history.totals import SUMS
+from gateway.observe.logs import describe_error
 
 SCHEMA_VERSION = 1
 WAIT_SECONDS = 5
+UNREACHABLE = "it cannot be reached, or its URL is malformed"
 _ROWS_AT_ONCE = 1000
 _NUMBER = dict.fromkeys(("credits", "credits_saved", "seconds"), "DOUBLE PRECISION")
 _SCHEMA = [
@@ -88,7 +90,7 @@ class Database:
 
     @classmethod
     @contextmanager
-    def reading(cls, storage: Storage) -> Iterator["Database"]:
+    def reading(cls, storage: Storage) -> Iterator[Database]:
         """As of one moment, whatever is written meanwhile."""
         with closing(cls(storage, create=False)) as database:
             database.run(database._dialect.begin_read)
@@ -147,9 +149,9 @@ class Database:
         try:
             yield
         except Exception as error:
-            if not isinstance(error, self._errors):
-                raise
-            raise HistoryError(f"{self._dialect.name} cannot be used: {_why(error)}") from None
+            private = [self.storage.url or ""]
+            why = _why(error) if isinstance(error, self._errors) else describe_error(error, private)
+            raise HistoryError(f"{self._dialect.name} cannot be used: {why}") from None
 
 
 def _sqlite(storage: Storage, create: bool) -> Any:
@@ -159,7 +161,7 @@ def _sqlite(storage: Storage, create: bool) -> Any:
         if not storage.file.exists():
             storage.file.touch(0o600)
     path = storage.file if storage.file.exists() else ":memory:"
-    connection = sqlite3.connect(path, WAIT_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
     try:
         if create:
             connection.execute("PRAGMA auto_vacuum = FULL")
@@ -181,4 +183,4 @@ def _why(error: Exception) -> str:
     for clue in ("password", "does not exist", "pg_hba"):
         if clue in str(error):
             return "it refuses the user, the password or the database's name"
-    return "it cannot be reached, or its URL is malformed"
+    return UNREACHABLE

@@ -20,7 +20,7 @@ class Period(NamedTuple):
     until: int = _END
 
     @classmethod
-    def parse(cls, since: str | None, until: str | None) -> "Period":
+    def parse(cls, since: str | None, until: str | None) -> Period:
         """Raises ValueError. A day as the end is included."""
         start = _moment("since", since, 0) if since else 0
         end = _moment("until", until, 1) if until else _END
@@ -47,6 +47,6 @@ def _moment(name: str, text: str, days_later: int) -> int:
             given = datetime.fromisoformat(text.upper())
             given += timedelta(days_later if len(text) <= len("2027-01-01") else 0)
             seconds = given.replace(tzinfo=given.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"{name} must be like 7d, 12h, 2027-01-31 or 2027-01-31T09:00Z") from None
     return min(max(round(seconds * 1000), 0), _END)

@@ -15,6 +15,7 @@ from gateway.history.batch import Parcel
 from gateway.history.database import Database, HistoryError
 from gateway.history.storage import Storage
 from gateway.history.store import store, tidy
+from gateway.observe.logs import describe_error
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +87,9 @@ class Queue:
                 self._report(None)
             except Exception as error:
                 self._disconnect()
-                known = isinstance(error, HistoryError)
-                self._report(str(error) if known else f"it failed with {type(error).__name__}")
+                self._report(
+                    str(error) if isinstance(error, HistoryError) else describe_error(error)
+                )
             self._busy_since = None
             self._wake.wait(0 if self._closing else RETRY_SECONDS)
         self._disconnect()

@@ -30,7 +30,7 @@ class Search:
     outcome: str | None = None
 
     @classmethod
-    def of(cls, period: Period, given: Mapping[str, Any]) -> "Search":
+    def of(cls, period: Period, given: Mapping[str, Any]) -> Search:
         """From what an operator typed, such as a whole URL for a host. Raises ValueError."""
         names = ("id", "client", "host", "outcome")
         id, client, text, outcome = ((given.get(name) or "").strip() or None for name in names)

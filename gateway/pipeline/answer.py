@@ -5,13 +5,13 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from copy import replace
 from datetime import datetime
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import orjson
-from msgspec.structs import replace
 
 from gateway.answers import evidence as chosen
 from gateway.answers import plan
@@ -197,12 +197,12 @@ class Answerer:
         results = [each[0] for each in outcomes if isinstance(each, list)]
         return results, [f"a search failed: {error.code}" for error in errors]
 
-    async def _client(self) -> "Chat":
+    async def _client(self) -> Chat:
         assert self._chat
         return await asyncio.shield(self._chat)
 
 
-def _new_chat() -> "Chat":
+def _new_chat() -> Chat:
     chat: Chat = import_module("gateway.answers.chat").Chat()
     import_module("openai.resources.chat")
     return chat

@@ -3,10 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from copy import replace
 from functools import partial
 from typing import Any
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import RESOLVE, SCRAPE

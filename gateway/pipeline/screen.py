@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import replace
 from functools import partial
 from typing import Any
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns, pause
 from gateway.config.keys import digest

@@ -1,9 +1,8 @@
 """A search: check it, fetch it, filter it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from copy import replace
 from functools import partial
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import in_turns
 from gateway.endpoints import RESOLVE, Endpoint
@@ -17,11 +16,12 @@ from gateway.pipeline.origin import origin_of
 from gateway.pipeline.read import Reader
 from gateway.pipeline.report import report
 from gateway.pipeline.screen import Screen
+from gateway.pipeline.sources import gives_page_text
 from gateway.pipeline.urls import UrlCheck
 from gateway.policy.decisions import Filtered
 from gateway.policy.filter import filter_reply
 from gateway.policy.policy import EndpointPolicy
-from gateway.upstream.model import Replies, Route, size_of
+from gateway.upstream.model import Replies, Route, Upstream, size_of
 from gateway.upstream.resolver import Resolver
 from gateway.upstream.router import Router
 from gateway.upstream.steering import SteeredSearch
@@ -55,7 +55,15 @@ class Searcher:
         policies = [policy.narrowed(query.narrowing) for query in queries]
         step.narrowed = any(query.narrowing for query in queries)
 
-        ask = partial(self._upstreams.ask, queries, [each.steering for each in policies], step)
+        def ask(upstream: Upstream) -> Awaitable[Replies]:
+            sent = [
+                replace(each, read_pages=0)
+                if each.read_pages and not gives_page_text(context, each, upstream)
+                else each
+                for each in queries
+            ]
+            return self._upstreams.ask(sent, [each.steering for each in policies], step, upstream)
+
         replies, failed = await self._router.ask(route, step, ask)
 
         judge, size = partial(_filter, queries, policies, route), size_of(replies)

@@ -1,19 +1,19 @@
 """Who reads a page: the gateway's own reader and any scrapers, in the route's order."""
 
-from dataclasses import replace
+import json
+from copy import replace
 from functools import partial
 from typing import NamedTuple
-
-from msgspec import structs
 
 from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
 from gateway.endpoints import SCRAPE, Json
 from gateway.errors import GatewayError, NoMemory
-from gateway.model.query import PageRequest
+from gateway.model.query import PageRequest, Query
 from gateway.pipeline.context import RequestContext
 from gateway.pipeline.urls import UrlCheck
 from gateway.policy.markdown import links_in
+from gateway.policy.policy import EndpointPolicy
 from gateway.providers.base import Unsupported
 from gateway.reader.failures import PageError
 from gateway.reader.hops import NAME
@@ -31,6 +31,27 @@ class Fetched(NamedTuple):
     size: int
 
 
+def may_scrape(route: Route, policy: EndpointPolicy) -> bool:
+    """Say whether this route's vendors may fetch pages for a caller under this policy.
+
+    A vendor follows redirects unseen, so under domain rules only the operator can allow it.
+    """
+    return route.named or not policy.pages.has_rules
+
+
+def gives_page_text(context: RequestContext, query: Query, upstream: Upstream) -> bool:
+    """Say whether to ask a search provider for its rows' pages, which it would scrape."""
+    route, policy = context.routes[SCRAPE], context.client.policy.enforced[SCRAPE]
+    if route.named:
+        return any(each.name == upstream.name for each in route.upstreams)
+    return may_scrape(route, policy.narrowed(query.narrowing))
+
+
+def _how_to_allow(route: Route) -> str:
+    names = [NAME] * (route.reader_at is not None) + [each.name for each in route.upstreams]
+    return f"no scraper may be tried unless the operator sets routes.scrape = {json.dumps(names)}"
+
+
 class PageSources:
     def __init__(self, walker: PageWalker, router: Router, lookup: ReplyLookup) -> None:
         self._walker = walker
@@ -41,17 +62,20 @@ class PageSources:
         self, request: PageRequest, check: UrlCheck, context: RequestContext
     ) -> Fetched:
         snapshot, route = context.snapshot, context.routes[SCRAPE]
+        scrapers = route.upstreams if may_scrape(route, check.policy) else ()
+        withheld = _how_to_allow(route) if route.upstreams and not scrapers else ""
         if route.reader_at is None:
-            if not route.upstreams:
+            if withheld:
+                raise Unsupported(f"the reader is turned off, and {withheld}")
+            if not scrapers:
                 could = any(u.provider.scrape_base_url for u in snapshot.upstreams.values())
                 fix = "set scrape_base_url or reader.enabled" if could else "set reader.enabled"
                 raise Unsupported(f"nothing on this route serves /scrape; {fix}")
             return await self._scrape(request, check, route)
 
-        before = replace(route, upstreams=route.upstreams[: route.reader_at])
-        after = replace(route, upstreams=route.upstreams[route.reader_at :])
-        scrapable = check.suits_scraper(request.url)
-        if before.upstreams and scrapable:
+        before = replace(route, upstreams=scrapers[: route.reader_at])
+        after = replace(route, upstreams=scrapers[route.reader_at :])
+        if before.upstreams and check.suits_scraper(request.url):
             try:
                 return await self._scrape(request, check, before)
             except NoMemory:
@@ -59,14 +83,16 @@ class PageSources:
             except GatewayError:
                 check.step.caller.check_present()
         try:
-            if not (after.upstreams and scrapable) or self._walker.dialer.gets_out():
-                return await self._read(request, check, snapshot)
+            return await self._read(request, check, snapshot)
         except PageError as error:
-            if error.final or not (
-                after.upstreams and error.url and check.suits_scraper(error.url)
-            ):
+            if error.final or not (error.url and check.suits_scraper(error.url)):
                 raise
-            request = structs.replace(request, url=error.url)
+            barred = error.code == "robots_denied" and not route.named
+            if withheld or (barred and route.upstreams):
+                error.message += f"; {_how_to_allow(route)}"
+            if barred or not after.upstreams:
+                raise
+            request = replace(request, url=error.url)
         return await self._scrape(request, check, after)
 
     async def _read(self, request: PageRequest, check: UrlCheck, snapshot: Snapshot) -> Fetched:

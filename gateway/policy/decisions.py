@@ -41,7 +41,7 @@ class Decisions(Struct):
     """Rows that passed, but after enough others."""
 
     @classmethod
-    def on_url(cls, url: str, verdict: Verdict) -> "Decisions":
+    def on_url(cls, url: str, verdict: Verdict) -> Decisions:
         """For a URL that the caller named."""
         refusals = {} if verdict.allowed else {verdict: None}
         return cls([(url, None, verdict)], delivered=int(verdict.allowed), refusals=refusals)

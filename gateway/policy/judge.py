@@ -1,10 +1,9 @@
 """The verdict on one link."""
 
 from collections.abc import Sequence
+from copy import replace
 from dataclasses import dataclass
 from typing import Self
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import pause
 from gateway.policy.addresses import points_inward
@@ -40,6 +39,8 @@ class Judge:
     ) -> None:
         """The first of `ranks` that covers an allowed page gives it its rank."""
         self.ranks = ranks
+        self.has_rules = bool(deny or allow)
+        """Whether it could refuse any source."""
         self._deny = deny
         self._allow = allow
         rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]

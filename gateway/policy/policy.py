@@ -73,7 +73,7 @@ class EndpointPolicy:
         """Whether most rows hang on resolving opaque links, which is then worth a longer wait."""
         return self.needs_source or not self.trust_displayed_link
 
-    def narrowed(self, narrowing: Narrowing | None) -> "EndpointPolicy":
+    def narrowed(self, narrowing: Narrowing | None) -> EndpointPolicy:
         """With a caller's own sources as one more layer, which can only refuse more."""
         if narrowing is None:
             return self

@@ -27,7 +27,7 @@ class Steering:
     paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What to send as operators in place of a host that is allowed only in part."""
 
-    def narrowed(self, narrowing: Narrowing) -> "Steering":
+    def narrowed(self, narrowing: Narrowing) -> Steering:
         if self is NO_STEERING:
             return self
         wanted = tuple(narrowing.include.hosts())

@@ -85,10 +85,10 @@ class RuleSet:
     file: str
     domains: DomainTable = field(default_factory=DomainTable)
     patterns: dict[str, list[Pattern]] = field(default_factory=dict)
-    exceptions: "RuleSet | None" = None
+    exceptions: RuleSet | None = None
     any_suffix: bool = False
     """Some pattern's domain ends in `.*`."""
-    lifted: "RuleSet | None" = None
+    lifted: RuleSet | None = None
     """A policy's own exceptions to a list that it may share with others."""
     from_caller: bool = False
     """Its paths are a caller's words, which logs do not quote."""

@@ -1,9 +1,8 @@
 """The filter's one walk over every block of a reply, known or not. Its input is never changed."""
 
+from copy import replace
 from itertools import chain, islice
 from typing import Any
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import pause
 from gateway.endpoints import IMAGES, Endpoint, Json

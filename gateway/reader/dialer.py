@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import ssl
-import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -20,8 +19,6 @@ from gateway.reader.failures import address_denied, unreadable
 from gateway.reader.guard import admits
 
 CONNECT_SECONDS = 3
-HOSTS_TO_GIVE_UP = 3
-REST_SECONDS = 60
 _MAX_ADDRESSES = 3
 # A name server can be made to answer slowly, and must not use up the loop's own threads.
 _LOOKUP_THREADS = 32
@@ -34,16 +31,6 @@ class Dialer:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_LOOKUP_THREADS, "reader")
         self._tls: asyncio.Future[ssl.SSLContext] | None = None
-        self._unreached: set[str] = set()
-        self._next_try = 0.0
-
-    def gets_out(self) -> bool:
-        """False while no host can be reached, but for one try in a minute."""
-        if len(self._unreached) < HOSTS_TO_GIVE_UP:
-            return True
-        if due := time.monotonic() >= self._next_try:
-            self._next_try = time.monotonic() + REST_SECONDS
-        return due
 
     async def addresses(self, url: ada_url.URL, settings: ReaderTable) -> list[Address]:
         """Where it may be fetched from. None at all if that is for a proxy to say."""
@@ -75,12 +62,11 @@ class Dialer:
         async with httpx.AsyncHTTPTransport(tls, proxy=settings.proxy_url) as transport:
             try:
                 response = await self._connect(transport, url, addresses, settings)
-                self._unreached.clear()
                 try:
                     yield response
                 finally:
                     await response.aclose()
-            except (httpx.HTTPError, httpx.InvalidURL, OSError):
+            except httpx.HTTPError, httpx.InvalidURL, OSError:
                 raise unreadable("broke off, or is not valid HTTP") from None
 
     async def _connect(
@@ -106,22 +92,15 @@ class Dialer:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
                     raise unreadable("has a certificate that cannot be trusted") from None
                 why = "through the proxy" if settings.proxy_url else "at its address"
-        self._note_unreached(name)
         raise unreadable(f"cannot be reached {why}")
 
     async def _look_up(self, host: str) -> list[Address]:
         lookup = self._threads.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
         try:
             answers = await asyncio.wait_for(asyncio.wrap_future(lookup), CONNECT_SECONDS)
-        except (OSError, UnicodeError):
-            self._note_unreached(host)
+        except OSError, UnicodeError:
             raise unreadable("has a name that cannot be found") from None
         return list({ip_address(answer[4][0]): None for answer in answers})
-
-    def _note_unreached(self, host: str) -> None:
-        if len(self._unreached) < HOSTS_TO_GIVE_UP:
-            self._unreached.add(host)
-            self._next_try = time.monotonic() + REST_SECONDS
 
 
 def check_port(url: ada_url.URL, settings: ReaderTable) -> None:

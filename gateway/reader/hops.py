@@ -80,7 +80,7 @@ class Hops:
         try:
             hop = await self._read(stored, visit) if (stored := await self._cache.get(key)) else {}
             return hop if hop["until"] > time.time() else None
-        except (orjson.JSONDecodeError, KeyError, TypeError):
+        except orjson.JSONDecodeError, KeyError, TypeError:
             # Redis can hold what this process did not write.
             return None
 

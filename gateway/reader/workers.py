@@ -84,7 +84,7 @@ class Workers:
                     return "has too much text"
                 answer, keep = await process.stdout.readexactly(size), not last
             return answer
-        except (EOFError, OSError, RuntimeError):
+        except EOFError, OSError, RuntimeError:
             return "could not be parsed within the limits on time and memory"
         finally:
             if keep and self.running <= self._size:

@@ -75,7 +75,7 @@ def _sign(name: str, issuer: Identity | None, *extensions: x509.ExtensionType) -
         not_valid_before=start,
         not_valid_after=start + timedelta(days=VALID_DAYS - 1),
     )
-    # Python 3.13 refuses a chain without these two.
+    # Python refuses a chain without these two.
     identifiers = (
         x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
         x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),

@@ -108,7 +108,7 @@ class Connection:
                 for start in range(0, len(data), WRITE_BYTES):
                     writer.write(data[start : start + WRITE_BYTES])
                     await writer.drain()
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             writer.transport.abort()
             self._stop_reading()
 
@@ -144,5 +144,5 @@ class Connection:
                 own_socket.shutdown(socket.SHUT_RD)
             async with asyncio.timeout(UNREAD_SECONDS):
                 await writer.wait_closed()
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             writer.transport.abort()

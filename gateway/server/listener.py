@@ -116,7 +116,7 @@ class Listener:
         try:
             with suppress(asyncio.CancelledError):
                 await connection.run(self._app, self._context)
-        except Exception as error:
-            log.debug("a connection ended with %s", type(error).__name__)
+        except Exception:
+            log.debug("a connection ended with an error", exc_info=True)
         finally:
             del self._connections[task]

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from gateway.errors import GatewayError
 from gateway.state.ledger import Ledger
@@ -16,7 +15,6 @@ from gateway.state.quota import Tally, unavailable
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 WAIT_SECONDS = 2
 _MAX_LEASE = 1000
 
@@ -29,7 +27,7 @@ class DailyCounts:
         self._replicas = 0
         self._leases: dict[tuple[str, int], asyncio.Task[bool | None]] = {}
 
-    async def use(self, work: Callable[[Ledger], T]) -> T:
+    async def use[T](self, work: Callable[[Ledger], T]) -> T:
         """Raises sqlite3.Error or OSError."""
         return await asyncio.wrap_future(self._thread.submit(lambda: work(self._opened())))
 
@@ -97,10 +95,10 @@ class DailyCounts:
                 await self.use(partial(_settle, tallies))
         self._thread.shutdown(wait=False)
 
-    async def _soon(self, work: Callable[[Ledger], T]) -> T:
+    async def _soon[T](self, work: Callable[[Ledger], T]) -> T:
         try:
             return await asyncio.wait_for(self.use(work), WAIT_SECONDS)
-        except (sqlite3.Error, OSError):
+        except sqlite3.Error, OSError:
             raise _unavailable() from None
 
     def _later(self, work: Callable[[Ledger], None]) -> None:

@@ -45,7 +45,7 @@ class Spending:
         self.counts, self.redis, self.replicas, self.clock = counts, redis, replicas, clock
         self._accounts: dict[tuple[str, str], Account] = {}
 
-    def account(self, team: Team) -> "Account":
+    def account(self, team: Team) -> Account:
         key = team.name, time.strftime("%Y-%m", time.gmtime(self.clock()))
         return self._accounts.get(key) or self._accounts.setdefault(key, Account(self, *key))
 

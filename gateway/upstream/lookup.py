@@ -159,7 +159,7 @@ async def _reread(body: bytes, exchange: Exchange, step: Step) -> Received | Non
     """None if it cannot be read: Redis can hold what this process did not write."""
     try:
         replies = await in_turns(partial(_read, body, exchange, step.caller), len(body))
-    except (orjson.JSONDecodeError, WrongShape):
+    except orjson.JSONDecodeError, WrongShape:
         return None
     step.lookups.append(Lookup(True, sum(credits_of(each, exchange.endpoint) for each in replies)))
     for reply in replies:

@@ -67,6 +67,8 @@ class Route:
     fuse: bool = False
     reader_at: int | None = None
     """Where among the upstreams the gateway's own reader comes, if it does."""
+    named: bool = False
+    """The operator wrote this endpoint's route, so it is not the default one."""
 
     @cached_property
     def longest_seconds(self) -> float:

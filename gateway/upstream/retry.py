@@ -5,18 +5,16 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.model import Upstream
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 BACKOFF_SECONDS = (0.5, 1.0, 2.0)
 
 
-async def with_retries(
+async def with_retries[T](
     attempt: Callable[[], Awaitable[T]],
     upstream: Upstream,
     deadline: float,

@@ -1,9 +1,8 @@
 """Searching one upstream with the policy's steering, and again without a hint that it refuses."""
 
 from collections.abc import Sequence
+from copy import replace
 from functools import partial
-
-from msgspec.structs import replace
 
 from gateway.bounds.turns import SMALL_BYTES, in_turns
 from gateway.model.query import Feature, Query

@@ -220,3 +220,21 @@ async def test_hints_lead_somewhere(cli, site):
     output = (await cli("check", "--config", site.config))[1]
     assert "there is no basis.toml" in output
     assert output.count("did you mean max_retries") == 1
+
+
+async def test_check_opens_the_history_and_leaves_no_file(cli, site, monkeypatch):
+    async def check():
+        return await cli("check", "--config", site.config)
+
+    before = set(site.folder.rglob("*"))
+    assert "history: ok" in (await check())[1]
+    assert set(site.folder.rglob("*")) == before
+
+    with monkeypatch.context() as patch:
+        patch.setattr("sqlite3.connect", lambda: None)
+        status, output = await check()
+    assert (status, "TypeError" in output, "history/database.py:" in output) == (1, True, True)
+
+    site.write("state/history.sqlite3", "not a database" * 100)
+    status, output = await check()
+    assert (status, "file is not a database" in output) == (1, True)

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import select
+import sqlite3
 
 import pytest
 
 from gateway.observe import output
+from gateway.observe.logs import describe_error
 from gateway.observe.output import LineWriter
 from tests.support import until
 from tests.support.gateway import DENY, KEY, client, upstream_table
@@ -172,3 +174,23 @@ async def test_a_log_that_would_block_is_waited_for_and_a_closed_one_is_counted(
     writer.write(line)
     assert await asyncio.to_thread(writer.close) == 1
     os.close(descriptor)
+
+
+async def test_an_unexpected_exception_is_logged_with_its_place_and_cause(
+    start, monkeypatch, caplog
+):
+    async def fail(context, queries):
+        try:
+            sqlite3.connect(":memory:", wait=5)
+        except TypeError as error:
+            words = f"cannot take {queries[0].text} or {context.key}, {KEY}, 'a page' at http://a/b"
+            raise ValueError(words) from error
+
+    gateway = await start(client("canary"))
+    monkeypatch.setattr(gateway.gateway.searcher, "search", fail)
+    assert (await gateway.search("privé\nplans", "canary")).status_code == 500
+    (record,) = (each for each in caplog.records if each.exc_info)
+    logged = describe_error(record.exc_info[1], record.private)
+    assert logged.startswith("ValueError: cannot take […]\n[…] or […]-[…], […] […] at […] at ")
+    assert "protocols/serper.py:" in logged
+    assert "caused by TypeError: Connection() got an unexpected keyword argument `wait`" in logged

@@ -166,7 +166,6 @@ async def main():
         site = Site(folder, upstream.url)
         site.configure(
             answer_table(model, "read_pages = 10"),
-            '[routes]\nscrape = ["reader"]',
             *map(client, CLIENTS),
             server=f'tls_listen = "{GATEWAY}:443"\ntls_cert_file = "tls/cert.pem"\n'
             'tls_key_file = "tls/key.pem"',

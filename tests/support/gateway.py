@@ -20,6 +20,8 @@ from gateway.observe.audit import audit_entry
 from tests.support import until
 
 KEY = "upstream-key-0123456789abcdef"
+NO_READER = "enabled = false"
+SCRAPER = '[routes]\nscrape = ["main"]'
 DENY = 'exclude_domains = ["bad.example"]'
 
 
@@ -50,9 +52,7 @@ class Site:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def configure(
-        self, *tables, server="", main="", upstreams=None, ttl=0, reader="enabled = false"
-    ):
+    def configure(self, *tables, server="", main="", upstreams=None, ttl=0, reader=NO_READER):
         scrape = f'scrape_base_url = "{self.url}"'
         sections = [
             'policy_dir = "policies"',
@@ -61,6 +61,8 @@ class Site:
             f"[reader]\n{reader}",
             upstreams or upstream_table("main", self.url, scrape, main),
         ]
+        if reader == NO_READER and not upstreams and "[routes]" not in "".join(tables):
+            sections.insert(1, SCRAPER)
         self.write(self.config, "\n".join([*sections, *tables]))
 
     def load(self):

@@ -83,7 +83,7 @@ async def test_the_only_upstream_is_tried_even_while_benched(gateway, upstream):
 
 
 async def test_a_callers_own_mistake_benches_nothing(pair, upstream, spare):
-    gateway = await pair(f'scrape_base_url = "{upstream.url}"')
+    gateway = await pair(f'scrape_base_url = "{upstream.url}"', routes='scrape = ["main"]')
     upstream.answers(lambda seen: Answer({"message": "No"}, 500 if seen.path == "/" else 400))
     for _ in range(4):
         assert (await gateway.search()).status_code == 400

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -27,8 +26,6 @@ from gateway.model.result import Page, Result
 from gateway.pipeline.context import RequestContext
 from gateway.runtime import Gateway
 from gateway.state.quota import DAY, MINUTE
-
-T = TypeVar("T")
 
 UNLIMITED = 1_000_000_000
 """Clients compare Serper's `balance` and `rateLimit` with numbers, so no limit is a big one."""
@@ -73,7 +70,7 @@ async def account(gateway: Gateway, context: RequestContext, request: Request) -
     )
 
 
-async def _parse(
+async def _parse[T](
     endpoint: Endpoint, convert: Callable[[Json], T], context: RequestContext, request: Request
 ) -> tuple[list[T], bool]:
     """Each item, and whether they came as an array."""

@@ -1,7 +1,7 @@
 """Serper's request forms, merged and checked once. Only what leaves here is ever sent."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from gateway.api.messages import whole_number
 from gateway.bounds.turns import pause
@@ -10,8 +10,6 @@ from gateway.errors import bad_request
 from gateway.model.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageRequest, Query
 from gateway.policy.narrowing import narrowing_of, read_sources
 from gateway.providers.tbs import parse_tbs
-
-T = TypeVar("T")
 
 MAX_BATCH = 100
 FEATURES: dict[Feature | str, str] = {
@@ -40,7 +38,7 @@ _SOURCES = {
 }
 
 
-def parse_items(
+def parse_items[T](
     endpoint: Endpoint, convert: Callable[[Json], T], body: Any, query: Mapping[str, str]
 ) -> list[T]:
     """An object, or an array of them. The query string supplies what an object leaves out."""

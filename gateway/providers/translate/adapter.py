@@ -35,7 +35,7 @@ class Outbound(NamedTuple):
     body: bytes | None = None
     query: dict[str, str] | None = None
 
-    def with_options(self, options: Json) -> "Outbound":
+    def with_options(self, options: Json) -> Outbound:
         if not options:
             return self
         if self.body:

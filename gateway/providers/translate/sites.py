@@ -38,7 +38,7 @@ class Sites:
     unwanted: tuple[Site, ...] = ()
 
     @classmethod
-    def of(cls, query: str) -> "Sites":
+    def of(cls, query: str) -> Sites:
         if "site:" not in query:
             return cls(query)
         wanted: list[Site] = []

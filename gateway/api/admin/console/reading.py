@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -15,14 +14,12 @@ from gateway.history.database import Database, HistoryError
 from gateway.runtime import Gateway
 from gateway.state.quota import DAY
 
-T = TypeVar("T")
-
 READ_SECONDS = 10
 _THREADS = 4
 _limiters: WeakKeyDictionary[Gateway, anyio.CapacityLimiter] = WeakKeyDictionary()
 
 
-async def read(gateway: Gateway, work: Callable[[Database], T]) -> T:
+async def read[T](gateway: Gateway, work: Callable[[Database], T]) -> T:
     """Raises GatewayError."""
     if (storage := gateway.config.snapshot.history) is None:
         raise _unavailable("the history is turned off")

@@ -18,7 +18,7 @@ from gateway.runtime import Gateway
 if TYPE_CHECKING:
     from gateway.api.protocols.mcp.server import McpServer
 
-_servers: WeakKeyDictionary[Gateway, "asyncio.Task[McpServer]"] = WeakKeyDictionary()
+_servers: WeakKeyDictionary[Gateway, asyncio.Task[McpServer]] = WeakKeyDictionary()
 
 
 async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
@@ -33,7 +33,7 @@ async def answer(gateway: Gateway, context: RequestContext, request: Request) ->
     return await asyncio.shield(_servers[gateway])
 
 
-async def _start(gateway: Gateway) -> "McpServer":
+async def _start(gateway: Gateway) -> McpServer:
     module = await asyncio.to_thread(import_module, f"{__name__}.server")
     server: McpServer = module.McpServer(gateway)
     gateway.on_import()

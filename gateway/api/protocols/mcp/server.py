@@ -63,7 +63,8 @@ class McpServer:
             context.name = tool.endpoint.name
             result = await tool.run(self._gateway, context, params.arguments or {})
         except Exception as failure:
-            error = context.error = shown_error(failure, context.caller.request_id)
+            assert sdk.request
+            error = context.error = shown_error(failure, sdk.request.scope)
             wait = f" (retry after: {error.retry_after})" if error.retry_after else ""
             return types.CallToolResult(
                 content=_text(f"{error.code}: {error.message}{wait}"), is_error=True

@@ -20,6 +20,7 @@ from gateway.model.query import (
 )
 from gateway.model.result import Row
 from gateway.pipeline.context import RequestContext
+from gateway.pipeline.sources import may_scrape
 from gateway.runtime import Gateway
 
 MAX_PAGE_CHARACTERS = 50_000
@@ -76,7 +77,8 @@ class Tool:
             context.client.policy.enforced,
         )
         route = context.routes[used]
-        served = bool(route.upstreams) or route.reader_at is not None
+        vendors = route.upstreams if used is not SCRAPE or may_scrape(route, policies[used]) else ()
+        served = bool(vendors) or route.reader_at is not None
         return served and policies[used].permitted and policies[self.endpoint].permitted
 
     async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
