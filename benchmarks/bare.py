@@ -11,9 +11,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.config.schema import Address
+from gateway.outbound.transport import Transport
 from gateway.server import process
 from gateway.server.listener import Listener
-from gateway.upstream.transport import Transport
 
 FIXED = b'{"organic": [{"link": "https://ok.example/"}]}'.ljust(4500)
 

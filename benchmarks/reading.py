@@ -18,8 +18,8 @@ from benchmarks import web
 from benchmarks.rig import LOAD_CORE, finish, free_port
 from gateway.answers.evidence import sources_of
 from gateway.config.schema import AnswerTable
-from gateway.model.result import Row
 from gateway.reader.passages import best_passages
+from gateway.result import Row
 
 
 def rows(rig):

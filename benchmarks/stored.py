@@ -16,15 +16,15 @@ from benchmarks import replies
 from benchmarks.rig import BIN, SERVER_CORE, finish, free_port, pinned
 from gateway.config.files import Files
 from gateway.config.loader import Loader
-from gateway.endpoints import SEARCH
+from gateway.core.endpoints import SEARCH
 from gateway.history.database import Database
 from gateway.history.pending import Pending
 from gateway.history.store import store, tidy
-from gateway.model.step import Attempt, Step
-from gateway.observe.audit import audit_line
-from gateway.observe.record import Record, new_id
-from gateway.observe.sums import totals_of
 from gateway.policy.filter import filter_reply
+from gateway.records.audit import audit_line
+from gateway.records.record import Record, new_id
+from gateway.records.sums import totals_of
+from gateway.step import Attempt, Step
 
 MILLION = 1_000_000
 WEEK = 7 * 86_400

@@ -19,13 +19,13 @@ from gateway.api.base_urls import ByHost, wrong_base_url
 from gateway.api.messages import error_response
 from gateway.api.protocol import Handler, Operation, Protocol
 from gateway.api.protocols import PROTOCOLS
-from gateway.bounds.turns import keep_in_step
 from gateway.config.loader import Loader, find_config
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
+from gateway.core.turns import keep_in_step
+from gateway.outbound.transport import Transport
 from gateway.runtime import Gateway
 from gateway.server import process
 from gateway.server.listener import Listener
-from gateway.upstream.transport import Transport
 
 log = logging.getLogger(__name__)
 

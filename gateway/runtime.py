@@ -11,36 +11,36 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from gateway.bounds.budget import Pool
+from gateway.answers.answerer import Answerer
 from gateway.config.files import shown
 from gateway.config.live import LiveConfig
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
-from gateway.errors import ConfigError, Fault
+from gateway.core.errors import ConfigError, Fault
+from gateway.core.pool import Pool
+from gateway.core.redis_link import RedisLink
 from gateway.history.recorder import Recorder
-from gateway.observe.audit import audit_line
-from gateway.observe.logs import configure_logging
-from gateway.observe.output import LineWriter
-from gateway.observe.record import Record
-from gateway.observe.stats import Stats
-from gateway.pipeline.answer import Answerer
-from gateway.pipeline.read import Reader
-from gateway.pipeline.search import Searcher
-from gateway.pipeline.sources import PageSources
+from gateway.limits.limits import Limits
+from gateway.limits.quota import Quota
+from gateway.outbound.cache import Cache
+from gateway.reader.reader import Reader
+from gateway.reader.sources import PageSources
 from gateway.reader.walk import PageWalker
-from gateway.state.cache import Cache
-from gateway.state.limits import Limits
-from gateway.state.quota import Quota
-from gateway.state.redis_link import RedisLink
+from gateway.records.audit import audit_line
+from gateway.records.logs import configure_logging
+from gateway.records.output import LineWriter
+from gateway.records.record import Record
+from gateway.records.stats import Stats
+from gateway.search.searcher import Searcher
+from gateway.search.steering import SteeredSearch
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.lookup import ReplyLookup
 from gateway.upstream.resolver import Resolver
 from gateway.upstream.router import Router
-from gateway.upstream.steering import SteeredSearch
 
 if TYPE_CHECKING:
-    from gateway.observe.traces import Traces
+    from gateway.records.traces import Traces
 
 log = logging.getLogger(__name__)
 
@@ -166,7 +166,7 @@ def _open_traces() -> Traces | None:
     if not given or "none" in given:
         return None
     try:
-        from gateway.observe.traces import Traces
+        from gateway.records.traces import Traces
 
         return Traces()
     except ImportError, LookupError:

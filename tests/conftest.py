@@ -12,8 +12,8 @@ from gateway.cli import main, serving
 from gateway.config import files
 from gateway.config.loader import Loader
 from gateway.history import recorder
+from gateway.outbound import retry
 from gateway.server import listener
-from gateway.upstream import retry
 from tests.support import missing, tripwire
 from tests.support.gateway import Process, Running, Site
 from tests.support.postgres import BIN, Postgres

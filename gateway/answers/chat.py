@@ -9,9 +9,9 @@ import httpx2
 import openai
 
 from gateway.config.answer import Model
-from gateway.endpoints import Json
-from gateway.errors import GatewayError
-from gateway.model.step import Attempt, Step
+from gateway.core.endpoints import Json
+from gateway.core.errors import GatewayError
+from gateway.step import Attempt, Step
 
 NAME = "model"
 MAX_CHARACTERS = 20_000

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gateway.model.answer import Source
+from gateway.answers.question import Source
 from gateway.policy.invisible import visible
 from gateway.reader.passages import ranked_passages
 

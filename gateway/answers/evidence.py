@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import orjson
 
 from gateway.answers.citations import MARKER
-from gateway.model.answer import Evidence, Source
-from gateway.model.result import Row
+from gateway.answers.question import Evidence, Source
 from gateway.reader.passages import best_passages, ranked_passages
+from gateway.result import Row
 
 PROMPT = (
     "Answer the question briefly, in its own language, using only the sources. After each claim, "

@@ -10,8 +10,8 @@ from gateway.config.clients import has_expired
 from gateway.config.keys import digest, is_sendable
 from gateway.config.schema import is_loopback
 from gateway.config.snapshot import Client, Snapshot
-from gateway.endpoints import HOSTS
-from gateway.errors import ExpiredKey, GatewayError
+from gateway.core.endpoints import HOSTS
+from gateway.core.errors import ExpiredKey, GatewayError
 
 _GATEWAY_HOP = re.compile(r"1\.1 serpgate-[0-9a-f]{12}")
 _MAX_HOPS = 8

@@ -8,12 +8,12 @@ from gateway.api.audit import CONTEXT, REQUEST_ID
 from gateway.api.body import Inbox, make_room, read_body
 from gateway.api.messages import header, parse_json
 from gateway.api.protocol import Operation, Protocol
-from gateway.bounds.budget import Memory
-from gateway.errors import GatewayError, WrongMethod, busy
-from gateway.model.caller import Caller
-from gateway.pipeline.context import RequestContext
+from gateway.caller import Caller
+from gateway.core.errors import GatewayError, WrongMethod, busy
+from gateway.core.pool import Memory
+from gateway.limits.allowance import Allowance
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
-from gateway.state.allowance import Allowance
 
 MAX_HEAD_BYTES = 16 * 1024
 REQUEST_BYTES = 32_000

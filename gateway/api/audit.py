@@ -13,11 +13,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.api.messages import header
-from gateway.errors import ExpiredKey, GatewayError, caller_gone
-from gateway.observe.record import Record, new_id
-from gateway.observe.sums import cache_of, totals_of, upstream_of
-from gateway.pipeline.context import RequestContext
-from gateway.pipeline.screen import Screen
+from gateway.core.errors import ExpiredKey, GatewayError, caller_gone
+from gateway.guard import Screen
+from gateway.records.record import Record, new_id
+from gateway.records.sums import cache_of, totals_of, upstream_of
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 log = logging.getLogger(__name__)

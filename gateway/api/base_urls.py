@@ -3,8 +3,8 @@
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.messages import header
-from gateway.endpoints import HOSTS
-from gateway.errors import GatewayError
+from gateway.core.endpoints import HOSTS
+from gateway.core.errors import GatewayError
 
 _PREFIXES = {host: f"/{name}" for name in HOSTS.keys() - {"serper"} for host in HOSTS[name]}
 _EVERYWHERE = ("/healthz", "/readyz")

@@ -7,11 +7,11 @@ from starlette.requests import Request
 from starlette.types import Message, Receive
 
 from gateway.api.messages import header
-from gateway.bounds import documents
-from gateway.bounds.budget import Memory
-from gateway.bounds.turns import in_turns
-from gateway.errors import GatewayError, bad_request, caller_gone
-from gateway.model.caller import Caller
+from gateway.caller import Caller
+from gateway.core import documents
+from gateway.core.errors import GatewayError, bad_request, caller_gone
+from gateway.core.pool import Memory
+from gateway.core.turns import in_turns
 
 MAX_BODY_BYTES = 1024 * 1024
 BODY_SECONDS = 10.0

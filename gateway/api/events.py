@@ -6,7 +6,7 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from gateway.api.audit import CONTEXT, shown_error
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 
 Emit = Callable[[str, Json], Awaitable[None]]
 """Given the event's name, which may be empty, and its data."""

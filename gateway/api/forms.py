@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from gateway.bounds.turns import in_turns
-from gateway.endpoints import Json
-from gateway.errors import bad_request
-from gateway.model.query import MAX_TEXT, Recency
+from gateway.core.endpoints import Json
+from gateway.core.errors import bad_request
+from gateway.core.turns import in_turns
 from gateway.policy.narrowing import MAX_ENTRIES, Narrowing, narrowing_of, read_sources
+from gateway.query import MAX_TEXT, Recency
 
 _MAX_PROBLEMS = 5
 _ENTRY_BYTES = 200

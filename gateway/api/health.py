@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from gateway.endpoints import Json
-from gateway.observe.record import new_id
+from gateway.core.endpoints import Json
+from gateway.records.record import new_id
 from gateway.runtime import Gateway
 
 

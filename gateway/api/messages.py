@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
-from gateway.errors import GatewayError, bad_request
+from gateway.core.errors import GatewayError, bad_request
 
 MAX_PARAMETERS = 200
 

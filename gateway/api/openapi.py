@@ -10,7 +10,7 @@ from starlette.routing import Route
 from gateway import __version__
 from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 
 
 def route(protocols: Sequence[Protocol]) -> Route:

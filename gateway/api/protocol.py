@@ -10,9 +10,9 @@ from starlette.types import ASGIApp
 
 from gateway.api.access import presented_key
 from gateway.api.messages import error_response
-from gateway.endpoints import Json
-from gateway.errors import GatewayError
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import Json
+from gateway.core.errors import GatewayError
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 Handler = Callable[[Gateway, RequestContext, Request], Awaitable[ASGIApp]]

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from starlette.responses import Response
 
 from gateway.api.messages import json_response
-from gateway.endpoints import Json
-from gateway.errors import GatewayError
-from gateway.model.query import Feature
-from gateway.model.result import Result
+from gateway.core.endpoints import Json
+from gateway.core.errors import GatewayError
+from gateway.query import Feature
+from gateway.result import Result
 
 _MAX_IGNORED = 30
 _PLAIN_NAME = re.compile(r"[\w.-]{1,60}", re.ASCII)

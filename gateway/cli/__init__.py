@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gateway import __version__
-from gateway.endpoints import ENDPOINTS, HOSTS
-from gateway.errors import ConfigError, GatewayError
+from gateway.core.endpoints import ENDPOINTS, HOSTS
+from gateway.core.errors import ConfigError, GatewayError
 from gateway.server.process import open_standard_streams
 
 

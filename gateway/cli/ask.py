@@ -3,12 +3,12 @@ from argparse import Namespace
 
 import orjson
 
+from gateway.answers.question import Question
 from gateway.api.protocols.answer import render
 from gateway.cli import options, printable, serving
 from gateway.cli.request import own_request
-from gateway.endpoints import SEARCH
-from gateway.model.answer import Question
-from gateway.model.query import Query
+from gateway.core.endpoints import SEARCH
+from gateway.query import Query
 
 
 def run(arguments: Namespace) -> int:

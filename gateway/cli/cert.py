@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gateway.cli import UsageError
 from gateway.cli.init import write_new
-from gateway.endpoints import HOSTS
+from gateway.core.endpoints import HOSTS
 
 
 def run(arguments: Namespace) -> int:

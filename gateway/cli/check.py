@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 from gateway.cli import options, printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
-from gateway.endpoints import SCRAPE, SEARCH
-from gateway.errors import ConfigError, Fault, GatewayError
+from gateway.config.routes import Upstream, origin_of
+from gateway.core.endpoints import SCRAPE, SEARCH
+from gateway.core.errors import ConfigError, Fault, GatewayError
+from gateway.core.redis_link import RedisLink
 from gateway.history.database import UNREACHABLE, Database, HistoryError
 from gateway.history.storage import Storage
-from gateway.model.query import Query
-from gateway.pipeline.sources import may_scrape
 from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Policy
-from gateway.state.redis_link import RedisLink
-from gateway.upstream.model import Upstream, origin_of
+from gateway.query import Query
+from gateway.reader.sources import may_scrape
 
 EXPIRY_WARNING_DAYS = 30
 

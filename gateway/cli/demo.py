@@ -12,10 +12,10 @@ from gateway.cli.request import own_request
 from gateway.cli.search import describe, search, show
 from gateway.config.loader import Loader
 from gateway.config.schema import Address
-from gateway.endpoints import SEARCH
-from gateway.errors import GatewayError
-from gateway.model.query import PageRequest
+from gateway.core.endpoints import SEARCH
+from gateway.core.errors import GatewayError
 from gateway.policy.policy import Policy
+from gateway.query import PageRequest
 from gateway.runtime import Gateway
 from gateway.server.listener import Listener
 

@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.endpoints import ENDPOINTS, SCRAPE, Json
+from gateway.core.endpoints import ENDPOINTS, SCRAPE, Json
 
 NOTICE = "Made-up result from the serpgate demo."
 QUERY = "python asyncio timeout"

@@ -6,8 +6,8 @@ import orjson
 
 from gateway.api.protocols.serper_fields import parse_query
 from gateway.cli import UsageError, options, printable
-from gateway.endpoints import ENDPOINTS, Json
-from gateway.errors import ConfigError
+from gateway.core.endpoints import ENDPOINTS, Json
+from gateway.core.errors import ConfigError
 from gateway.policy.explain import explain
 from gateway.policy.guard import Action, findings_in, redacted
 

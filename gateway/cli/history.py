@@ -6,7 +6,7 @@ import orjson
 
 from gateway.cli import UsageError, options, printable
 from gateway.cli.table import print_table
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.history.search import Search, find, find_one
 
 SHOWN = 50

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from gateway.cli import options, printable
-from gateway.observe.output import timestamp
+from gateway.records.output import timestamp
 
 
 def run(arguments: Namespace) -> int:

@@ -5,12 +5,12 @@ import orjson
 from gateway.api.protocols.serper import render_page
 from gateway.cli import options, printable, serving
 from gateway.cli.request import own_request
-from gateway.errors import GatewayError
-from gateway.model.query import PageRequest
-from gateway.model.result import Page
-from gateway.observe.sums import totals_of
-from gateway.pipeline.context import RequestContext
+from gateway.core.errors import GatewayError
 from gateway.policy.explain import as_link
+from gateway.query import PageRequest
+from gateway.records.sums import totals_of
+from gateway.request import RequestContext
+from gateway.result import Page
 from gateway.runtime import Gateway
 
 

@@ -9,7 +9,7 @@ import orjson
 from gateway.cli import UsageError, options
 from gateway.cli.table import print_table
 from gateway.config.files import MAX_TOML_BYTES
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.history.replay import CHANGES, Replay
 from gateway.history.search import Search, batches, lines, size_of
 from gateway.policy.policy import Policy

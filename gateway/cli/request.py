@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gateway.bounds.budget import Memory
+from gateway.caller import Caller
 from gateway.cli import UsageError
 from gateway.config.snapshot import Client
-from gateway.model.caller import Caller
-from gateway.observe.record import new_id
-from gateway.pipeline.context import RequestContext
+from gateway.core.pool import Memory
+from gateway.limits.allowance import Allowance
+from gateway.limits.quota import Quota
 from gateway.policy.policy import Policy
+from gateway.records.record import new_id
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
-from gateway.state.allowance import Allowance
-from gateway.state.quota import Quota
 
 _NAME = "(command line)"
 

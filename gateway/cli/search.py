@@ -7,11 +7,11 @@ from gateway.api.protocols.serper import render_result
 from gateway.api.protocols.serper_fields import parse_query
 from gateway.cli import options, printable, serving
 from gateway.cli.request import own_request
-from gateway.endpoints import ENDPOINTS, Endpoint
-from gateway.model.result import Result
-from gateway.observe.sums import totals_of
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ENDPOINTS, Endpoint
 from gateway.policy.decisions import Fate
+from gateway.records.sums import totals_of
+from gateway.request import RequestContext
+from gateway.result import Result
 from gateway.runtime import Gateway
 
 

@@ -13,11 +13,11 @@ from gateway.api.admin.app import admin_app
 from gateway.api.protocols import PROTOCOLS
 from gateway.app import build_app
 from gateway.config.loader import Loader
-from gateway.errors import ConfigError, Fault
+from gateway.core.errors import ConfigError, Fault
+from gateway.outbound.transport import Transport
 from gateway.runtime import Gateway
 from gateway.server import process
 from gateway.server.listener import Listener
-from gateway.upstream.transport import Transport
 
 log = logging.getLogger(__name__)
 

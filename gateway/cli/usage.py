@@ -8,9 +8,9 @@ import orjson
 
 from gateway.cli import UsageError, options
 from gateway.cli.table import print_table
+from gateway.core.money import format_dollars, to_dollars
 from gateway.history import usage
 from gateway.history.totals import Kind, Total
-from gateway.model.money import format_dollars, to_dollars
 
 COLUMNS = "name", "requests", "credits", "cost"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"

@@ -6,7 +6,7 @@ from gateway.config.files import Unreadable
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import AnswerTable
 from gateway.config.upstreams import checked_url
-from gateway.model.money import from_dollars
+from gateway.core.money import from_dollars
 
 MAX_PROMPT_BYTES = 64 * 1024
 

@@ -11,8 +11,8 @@ from gateway.config.keys import Config, read_digest
 from gateway.config.policies import Policies
 from gateway.config.schema import ClientTable, GatewayFile, ServerTable, TeamTable, any_public
 from gateway.config.snapshot import Client, Snapshot
-from gateway.model.money import from_dollars
-from gateway.state.quota import TEAM, Quota, Team
+from gateway.core.money import from_dollars
+from gateway.limits.quota import TEAM, Quota, Team
 
 ANONYMOUS = "anonymous"
 _NO_TEAM = TeamTable()

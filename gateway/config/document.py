@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from gateway.config.files import Files, Unreadable, shown
 from gateway.config.schema import Table
-from gateway.errors import Fault
+from gateway.core.errors import Fault
 
 _PROBLEMS = {
     "list_type": 'must be a list, like ["a", "b"]',

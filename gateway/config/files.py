@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gateway.errors import Fault
+from gateway.core.errors import Fault
 
 MAX_TOML_BYTES = 8 * 1024 * 1024
 SETTLE_SECONDS = 0.25

@@ -15,7 +15,7 @@ from pathlib import Path
 import charset_normalizer
 
 from gateway.config.files import Files, Stamp, Unreadable, shown
-from gateway.errors import Fault
+from gateway.core.errors import Fault
 from gateway.policy.lists import ListError, RuleList, parse_list
 from gateway.policy.rules import RuleSet
 

@@ -11,7 +11,7 @@ from gateway.config.files import Files, Stamps, shown
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
 from gateway.config.watcher import Watcher
-from gateway.errors import ConfigError, Fault
+from gateway.core.errors import ConfigError, Fault
 
 log = logging.getLogger(__name__)
 

@@ -13,15 +13,15 @@ from gateway.config.history import load_history
 from gateway.config.keys import Config, read_digest
 from gateway.config.lists import ListStore
 from gateway.config.policies import Draft, Policies, load_policies
+from gateway.config.routes import Route, Upstream, origin_of
 from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, any_public
 from gateway.config.snapshot import Snapshot
 from gateway.config.subscriptions import Subscription
 from gateway.config.upstreams import load_upstreams, require_extra, routes_by_policy
-from gateway.endpoints import Endpoint
-from gateway.errors import ConfigError, Fault
+from gateway.core.endpoints import Endpoint
+from gateway.core.errors import ConfigError, Fault
+from gateway.core.redis_client import check_url
 from gateway.history.storage import Storage
-from gateway.state.redis_client import check_url
-from gateway.upstream.model import Route, Upstream, origin_of
 
 DEFAULT_PATH = "config/gateway.toml"
 

@@ -15,7 +15,7 @@ from gateway.config.keys import Config
 from gateway.config.lists import ListStore, Side
 from gateway.config.schema import MAX_INLINE_DOMAINS, PolicyFile
 from gateway.config.subscriptions import Subscription, without_secrets
-from gateway.errors import Fault
+from gateway.core.errors import Fault
 from gateway.policy.hosts import host_of
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Layer, Policy

@@ -13,7 +13,7 @@ import httpx
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from gateway import __version__, providers
-from gateway.endpoints import ENDPOINTS, GOVERNED
+from gateway.core.endpoints import ENDPOINTS, GOVERNED
 from gateway.policy.hosts import normalize_domain, normalize_suffix
 from gateway.policy.query import MAX_SHARDS
 

@@ -8,12 +8,12 @@ from ssl import SSLContext
 
 from gateway.config.answer import Model
 from gateway.config.policies import Policies
+from gateway.config.routes import Route, Upstream
 from gateway.config.schema import AnswerTable, CacheTable, ClientTable, ReaderTable, ServerTable
-from gateway.endpoints import Endpoint
+from gateway.core.endpoints import Endpoint
 from gateway.history.storage import Storage
+from gateway.limits.quota import Quota, Team
 from gateway.policy.policy import Policy
-from gateway.state.quota import Quota, Team
-from gateway.upstream.model import Route, Upstream
 
 
 @dataclass(frozen=True, slots=True)

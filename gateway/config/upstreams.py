@@ -13,12 +13,12 @@ import httpx
 
 from gateway import providers
 from gateway.config.keys import Config, Key, read_key
+from gateway.config.routes import Route, Upstream
 from gateway.config.schema import RouteTable, UpstreamTable
-from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH, Endpoint
-from gateway.model.money import from_dollars
+from gateway.core.endpoints import ENDPOINTS, SCRAPE, SEARCH, Endpoint
+from gateway.core.money import from_dollars
 from gateway.policy.policy import Policy
 from gateway.providers.base import Provider
-from gateway.upstream.model import Route, Upstream
 
 READER = "reader"
 _BASE_URL = re.compile(r"https?://[^/\\\s]*[^/\\\s:](?:/[^\\\s]*)?", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gateway.history.storage import Storage
 from gateway.history.totals import SUMS
-from gateway.observe.logs import describe_error
+from gateway.records.logs import describe_error
 
 SCHEMA_VERSION = 1
 WAIT_SECONDS = 5

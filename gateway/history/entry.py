@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
+from gateway.core.money import to_dollars
 from gateway.history.steps import Row, StoredStep
-from gateway.model.money import to_dollars
-from gateway.model.step import Step
 from gateway.policy.decisions import Decisions, fates
 from gateway.policy.hosts import ORDINARY_LINK
 from gateway.policy.verdict import Verdict
+from gateway.step import Step
 
 MAX_ROWS = 10_000
 """Of one request. The rest are only counted."""

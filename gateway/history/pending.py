@@ -7,15 +7,15 @@ import secrets
 import orjson
 from msgspec import structs
 
-from gateway.endpoints import GOVERNED
+from gateway.core.endpoints import GOVERNED
 from gateway.history import batch
 from gateway.history.batch import Batch, Parcel
 from gateway.history.entry import MAX_ROWS, stored_steps, to_line
 from gateway.history.outcomes import outcomes_of
 from gateway.history.totals import SLOT_SECONDS, Kind, Total
-from gateway.model.step import Attempt
-from gateway.observe.record import Record
-from gateway.state.quota import DAY
+from gateway.limits.quota import DAY
+from gateway.records.record import Record
+from gateway.step import Attempt
 
 MAX_HOSTS = 200
 """Whose totals one parcel holds. Under an allow set, nearly every refused host is a new one."""

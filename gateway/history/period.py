@@ -5,8 +5,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from gateway.observe.output import timestamp
-from gateway.state.quota import DAY
+from gateway.limits.quota import DAY
+from gateway.records.output import timestamp
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _END = 250_000_000_000_000

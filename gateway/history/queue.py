@@ -15,7 +15,7 @@ from gateway.history.batch import Parcel
 from gateway.history.database import Database, HistoryError
 from gateway.history.storage import Storage
 from gateway.history.store import store, tidy
-from gateway.observe.logs import describe_error
+from gateway.records.logs import describe_error
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from gateway.history.database import HistoryError
 from gateway.history.pending import Pending
 from gateway.history.queue import Queue
 from gateway.history.storage import Storage
-from gateway.model.step import Attempt
-from gateway.observe.record import Record
-from gateway.state.quota import DAY, Window
+from gateway.limits.quota import DAY, Window
+from gateway.records.record import Record
+from gateway.step import Attempt
 
 log = logging.getLogger(__name__)
 

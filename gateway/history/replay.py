@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from gateway.endpoints import GOVERNED, Json
+from gateway.core.endpoints import GOVERNED, Json
 from gateway.history.steps import Row, StoredStep
 from gateway.policy.policy import EndpointPolicy, Policy
 from gateway.policy.verdict import INWARD, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.history.batch import Batch, host_term, packed
 from gateway.history.database import Database
 from gateway.history.entry import from_line, hosts_in

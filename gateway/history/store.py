@@ -8,7 +8,7 @@ from msgspec import structs
 from gateway.history.batch import FULL_BYTES, FULL_REQUESTS, Batch, Parcel, merged
 from gateway.history.database import Database
 from gateway.history.totals import SLOT_SECONDS, SUMS, Kind, Total
-from gateway.state.quota import DAY
+from gateway.limits.quota import DAY
 
 HOSTS_A_DAY = 1000
 SLOTS_KEPT = 720

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.policy.verdict import OPAQUE, Verdict
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.endpoints import Endpoint, Json
+from gateway.core.endpoints import Endpoint, Json
 from gateway.policy.policy import EndpointPolicy, Policy
 from gateway.policy.verdict import Verdict, closed
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
+from gateway.core.turns import pause
 from gateway.policy.hosts import MAX_LINK, breadcrumb_host, hosts_in_label
 
 

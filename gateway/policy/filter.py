@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.endpoints import Endpoint, Json
+from gateway.core.endpoints import Endpoint, Json
 from gateway.policy.decisions import Decisions, Filtered
 from gateway.policy.invisible import visible
 from gateway.policy.markdown import filter_links

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy.sensitive import Span
 
 REDACTED = "[redacted]"

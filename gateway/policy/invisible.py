@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 
 
 def _flag(region: str) -> str:

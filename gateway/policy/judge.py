@@ -5,7 +5,7 @@ from copy import replace
 from dataclasses import dataclass
 from typing import Self
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy.addresses import points_inward
 from gateway.policy.google import Wrapper
 from gateway.policy.hosts import MAX_LINK, host_of

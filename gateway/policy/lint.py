@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gateway.endpoints import ENDPOINTS, SEARCH
-from gateway.errors import GatewayError
+from gateway.core.endpoints import ENDPOINTS, SEARCH
+from gateway.core.errors import GatewayError
 from gateway.policy.hosts import suffixes, within
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Layer, Policy

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import ada_url
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy.hosts import MAX_LINK
 
 Passes = Callable[[str, bool], bool]

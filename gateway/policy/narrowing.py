@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy.hosts import normalize_suffix
 from gateway.policy.rules import Pattern, RuleSet
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from gateway.endpoints import GOVERNED, Endpoint
-from gateway.errors import denied
+from gateway.core.endpoints import GOVERNED, Endpoint
+from gateway.core.errors import denied
 from gateway.policy.guard import Detector
 from gateway.policy.judge import AllowSet, Judge, MediaJudge
 from gateway.policy.narrowing import Narrowing

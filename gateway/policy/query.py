@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 from gateway.policy.hosts import suffixes
 from gateway.policy.narrowing import Narrowing
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import ada_url
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy.hosts import suffixes, without_suffix
 from gateway.policy.table import DomainTable
 

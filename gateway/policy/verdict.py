@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gateway.endpoints import Endpoint
+from gateway.core.endpoints import Endpoint
 from gateway.policy.rules import Rule
 
 

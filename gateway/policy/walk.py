@@ -4,8 +4,8 @@ from copy import replace
 from itertools import chain, islice
 from typing import Any
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import IMAGES, Endpoint, Json
+from gateway.core.endpoints import IMAGES, Endpoint, Json
+from gateway.core.turns import pause
 from gateway.policy import fields
 from gateway.policy.decisions import Decisions
 from gateway.policy.fields import CONTAINERS, Role

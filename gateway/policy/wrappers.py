@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import ada_url
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 from gateway.policy import google
 from gateway.policy.google import Wrapper, parameters, with_scheme
 from gateway.policy.hosts import host_of, suffixes

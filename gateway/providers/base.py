@@ -10,11 +10,11 @@ import httpx
 import orjson
 from msgspec import Struct
 
-from gateway.bounds.documents import trimmed
-from gateway.endpoints import Endpoint, Json
-from gateway.errors import GatewayError
-from gateway.model.query import Feature, PageRequest, Query
+from gateway.core.documents import trimmed
+from gateway.core.endpoints import Endpoint, Json
+from gateway.core.errors import GatewayError
 from gateway.policy.query import Steering
+from gateway.query import Feature, PageRequest, Query
 
 
 class Unsupported(GatewayError):

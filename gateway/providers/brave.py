@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.base import Auth, Problem
 from gateway.providers.retry_after import whole_seconds
 from gateway.providers.translate import (

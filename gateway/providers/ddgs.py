@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 import orjson
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.translate import (
     Adapter,
     Outbound,

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gateway.endpoints import Json
-from gateway.model.query import Recency
+from gateway.core.endpoints import Json
 from gateway.providers.tbs import format_tbs
 from gateway.providers.translate import (
     Adapter,
@@ -20,6 +19,7 @@ from gateway.providers.translate import (
     post,
     rows,
 )
+from gateway.query import Recency
 
 # Its lists become `site:` operators, so they are no roomier than those.
 _VERTICAL = Supports(

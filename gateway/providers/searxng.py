@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.translate import (
     Adapter,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.base import Auth, Problem
 from gateway.providers.translate import (
     Adapter,

@@ -6,9 +6,8 @@ from typing import Any
 
 import httpx
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import SCRAPE, Endpoint, Json
-from gateway.model.query import Feature, PageRequest, Query
+from gateway.core.endpoints import SCRAPE, Endpoint, Json
+from gateway.core.turns import pause
 from gateway.policy.query import Steering, compose, crowds_out_allow_set
 from gateway.providers.base import (
     X_API_KEY,
@@ -20,6 +19,7 @@ from gateway.providers.base import (
 )
 from gateway.providers.retry_after import whole_seconds
 from gateway.providers.tbs import format_tbs
+from gateway.query import Feature, PageRequest, Query
 
 
 class Serper(Provider):

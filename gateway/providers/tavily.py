@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
 from gateway.providers.translate import (
     Adapter,

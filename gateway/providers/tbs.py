@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from gateway.model.query import Recency
+from gateway.query import Recency
 
 _PAST = re.compile(r"qdr:([hdwmy])([1-9]\d{0,2})?", re.ASCII)
 _DAY = re.compile(r"(\d{1,2})/(\d{1,2})/(\d{4})", re.ASCII)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
 from gateway.providers.translate import (
     Adapter,

@@ -1,6 +1,6 @@
 """The ways in which reading a page fails."""
 
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 
 
 class PageError(GatewayError):

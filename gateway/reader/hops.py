@@ -8,19 +8,19 @@ import ada_url
 import httpx
 import orjson
 
-from gateway.bounds.budget import Loan
-from gateway.bounds.documents import trimmed
-from gateway.bounds.keyed import KeyedLimit
-from gateway.bounds.turns import in_turns
 from gateway.config.schema import ReaderTable
-from gateway.endpoints import Json
-from gateway.model.step import Attempt, Lookup, Step
+from gateway.core.documents import trimmed
+from gateway.core.endpoints import Json
+from gateway.core.keyed import KeyedLimit
+from gateway.core.pool import Loan
+from gateway.core.turns import in_turns
+from gateway.outbound.cache import Cache
 from gateway.policy.addresses import Address
 from gateway.reader.dialer import Dialer
 from gateway.reader.failures import PageError, unreadable
 from gateway.reader.media import kind_of
 from gateway.reader.workers import Workers
-from gateway.state.cache import Cache
+from gateway.step import Attempt, Lookup, Step
 from gateway.upstream.replies import parse
 
 NAME = "reader"

@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Sequence
 
-from gateway.bounds.turns import pause
+from gateway.core.turns import pause
 
 DEFAULT_CHARACTERS = 1500
 GAP = "\n\n…\n\n"

@@ -8,14 +8,14 @@ import ada_url
 import orjson
 
 from gateway.config.schema import ReaderTable
-from gateway.endpoints import Json
-from gateway.model.step import Step
+from gateway.core.endpoints import Json
+from gateway.outbound.cache import Cache
 from gateway.policy.hosts import MAX_LINK, host_of
 from gateway.reader.dialer import Dialer, check_port
 from gateway.reader.failures import PageError, robots_denied, unreadable
 from gateway.reader.hops import Hops, Visit, check_status
 from gateway.reader.workers import Workers
-from gateway.state.cache import Cache
+from gateway.step import Step
 
 MAX_REDIRECTS = 5
 

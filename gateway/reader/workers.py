@@ -10,11 +10,11 @@ from contextlib import suppress
 
 import orjson
 
-from gateway.endpoints import Json
-from gateway.model.caller import Caller
+from gateway.caller import Caller
+from gateway.core.endpoints import Json
+from gateway.outbound.queue import Pacer
 from gateway.reader.failures import unreadable
 from gateway.reader.worker import ANSWER, JOB
-from gateway.upstream.pacing import Pacer
 
 MAX_ANSWER_BYTES = 40_000_000
 _START_SECONDS = 20

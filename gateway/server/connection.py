@@ -15,7 +15,7 @@ from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData, Updated
 from hypercorn.typing import AppWrapper, ConnectionState
 
-from gateway.bounds.turns import TURN_SECONDS, next_turn
+from gateway.core.turns import TURN_SECONDS, next_turn
 from gateway.server.http1 import Http1
 
 READ_BYTES = 4096

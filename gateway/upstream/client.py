@@ -7,18 +7,18 @@ from urllib.parse import urlencode
 
 import httpx
 
-from gateway.bounds.turns import in_turns
-from gateway.errors import GatewayError
-from gateway.model.money import from_dollars
-from gateway.model.step import Attempt, Step
+from gateway.config.routes import Received, Upstream, credits_of, origin_of
+from gateway.core.errors import GatewayError
+from gateway.core.money import from_dollars
+from gateway.core.turns import in_turns
+from gateway.outbound.queue import Pacer
+from gateway.outbound.retry import with_retries
 from gateway.providers.base import Exchange, Provider
+from gateway.step import Attempt, Step
 from gateway.upstream import failures
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.model import Received, Upstream, credits_of, origin_of
-from gateway.upstream.pacing import Pacer
 from gateway.upstream.replies import download, interpret
-from gateway.upstream.retry import with_retries
 
 log = logging.getLogger(__name__)
 

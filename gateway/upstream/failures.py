@@ -8,10 +8,10 @@ from typing import Any
 
 import httpx
 
-from gateway.errors import GatewayError
+from gateway.config.routes import Upstream
+from gateway.core.errors import GatewayError
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.retry_after import parse_retry_after
-from gateway.upstream.model import Upstream
 
 _MAX_QUOTE = 200
 _ADDRESS = re.compile(r"\S*(?://|\w\.\w)\S*")

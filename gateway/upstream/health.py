@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
+from gateway.config.routes import Upstream
+from gateway.outbound.queue import Pacer
 from gateway.upstream.failures import Blame, UpstreamError
-from gateway.upstream.model import Upstream
-from gateway.upstream.pacing import Pacer
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from functools import partial
 
 import orjson
 
-from gateway.bounds.turns import in_turns
-from gateway.endpoints import Json
-from gateway.errors import GatewayError
-from gateway.model.caller import Caller
-from gateway.model.step import Lookup, Step
+from gateway.caller import Caller
+from gateway.config.routes import Received, Replies, Reply, Upstream, credits_of
+from gateway.core.endpoints import Json
+from gateway.core.errors import GatewayError
+from gateway.core.turns import in_turns
+from gateway.outbound.cache import Cache
 from gateway.providers.base import Exchange, WrongShape
-from gateway.state.cache import Cache
+from gateway.step import Lookup, Step
 from gateway.upstream.client import UpstreamClient
 from gateway.upstream.failures import UpstreamError, timed_out
-from gateway.upstream.model import Received, Replies, Reply, Upstream, credits_of
 from gateway.upstream.replies import parse
 
 MAX_PARALLEL_EXCHANGES = 20

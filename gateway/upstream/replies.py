@@ -7,12 +7,12 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from gateway.bounds import documents
-from gateway.bounds.budget import Memory
-from gateway.bounds.turns import pause
+from gateway.config.routes import Received, Upstream
+from gateway.core import documents
+from gateway.core.pool import Memory
+from gateway.core.turns import pause
 from gateway.providers.base import Exchange, Problem, WrongShape
 from gateway.upstream import failures
-from gateway.upstream.model import Received, Upstream
 
 MAX_REPLY_BYTES = 10_000_000
 _STREAM_BYTES = 512 * 1024

@@ -11,27 +11,27 @@ from typing import Any
 
 from msgspec import structs
 
-from gateway.bounds.budget import Memory, Pool
-from gateway.bounds.turns import in_turns, pause
-from gateway.endpoints import RESOLVE
-from gateway.errors import GatewayError
-from gateway.model.caller import Caller
-from gateway.model.query import Query
-from gateway.model.step import Step
-from gateway.policy.policy import EndpointPolicy
-from gateway.policy.query import NO_STEERING
-from gateway.policy.walk import MAX_DEPTH
-from gateway.state.cache import Cache
-from gateway.upstream.client import UpstreamClient
-from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.lookup import cache_key
-from gateway.upstream.model import (
+from gateway.caller import Caller
+from gateway.config.routes import (
     LONG_RESOLVE_SECONDS,
     SHORT_RESOLVE_SECONDS,
     Replies,
     Upstream,
     size_of,
 )
+from gateway.core.endpoints import RESOLVE
+from gateway.core.errors import GatewayError
+from gateway.core.pool import Memory, Pool
+from gateway.core.turns import in_turns, pause
+from gateway.outbound.cache import Cache
+from gateway.policy.policy import EndpointPolicy
+from gateway.policy.query import NO_STEERING
+from gateway.policy.walk import MAX_DEPTH
+from gateway.query import Query
+from gateway.step import Step
+from gateway.upstream.client import UpstreamClient
+from gateway.upstream.health import Health, HealthBoard
+from gateway.upstream.lookup import cache_key
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from gateway.errors import GatewayError, NoMemory, outcome_of
-from gateway.model.step import Step
+from gateway.config.routes import Replies, Route, Upstream
+from gateway.core.errors import GatewayError, NoMemory, outcome_of
 from gateway.providers.base import Unsupported
+from gateway.step import Step
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import HealthBoard
-from gateway.upstream.model import Replies, Route, Upstream
 
 Ask = Callable[[Upstream], Awaitable[Replies]]
 Failed = dict[str, str]

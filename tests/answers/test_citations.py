@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from gateway.answers.citations import Citations
-from gateway.model.answer import Source
+from gateway.answers.question import Source
 
 OK, EVIL = "https://ok.example/a", "https://evil.example/x"
 SOURCES = [

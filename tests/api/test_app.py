@@ -14,9 +14,9 @@ from gateway.api.protocols import PROTOCOLS
 from gateway.app import build_app, create_app
 from gateway.cli import serving
 from gateway.config.loader import Loader
-from gateway.endpoints import SEARCH
-from gateway.model.query import PageRequest, Query
+from gateway.core.endpoints import SEARCH
 from gateway.policy.decisions import Fate
+from gateway.query import PageRequest, Query
 from gateway.runtime import Gateway
 from tests.support import until
 from tests.support.gateway import DENY, client

@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.endpoints import SCRAPE, SEARCH
-from gateway.errors import ConfigError
+from gateway.core.endpoints import SCRAPE, SEARCH
+from gateway.core.errors import ConfigError
 from tests.support import toml
 from tests.support.gateway import KEY, client, upstream_table
 

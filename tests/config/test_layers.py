@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from gateway.config import lists
-from gateway.errors import ConfigError
+from gateway.core.errors import ConfigError
 from tests.support.gateway import DENY
 
 OK, BAD, GOV = "https://ok.example/a", "https://bad.example/a", "https://agency.gov/a"

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.config import live, subscriptions
-from gateway.errors import ConfigError
+from gateway.core.errors import ConfigError
 from tests.support import until
 from tests.support.upstream import Answer, Raw, Reset
 

@@ -19,8 +19,8 @@ from gateway.history.period import Period
 from gateway.history.search import Search, find
 from gateway.history.totals import Kind
 from gateway.history.usage import by_name
-from gateway.observe.audit import audit_line
-from gateway.observe.record import Record, Totals
+from gateway.records.audit import audit_line
+from gateway.records.record import Record, Totals
 from tests.support import until
 from tests.support.postgres import PASSWORD
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.api.protocols.serper_fields import parse_items
-from gateway.endpoints import ENDPOINTS, SEARCH
-from gateway.errors import GatewayError
+from gateway.core.endpoints import ENDPOINTS, SEARCH
+from gateway.core.errors import GatewayError
 from gateway.policy.hosts import host_of, normalize_domain
 from gateway.policy.lists import ListError, parse_list
 from gateway.policy.policy import Policy

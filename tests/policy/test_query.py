@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 from gateway.policy.query import Steering, compose
 
 WIDE = tuple(f"site-number-{n}.example" for n in range(40))

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from gateway.cli import main
-from gateway.endpoints import HOSTS
-from gateway.errors import ConfigError
+from gateway.core.endpoints import HOSTS
+from gateway.core.errors import ConfigError
 from gateway.server.certificates import issue, new_authority
 from tests.support.gateway import upstream_table
 

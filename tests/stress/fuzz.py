@@ -17,12 +17,11 @@ from starlette.requests import Request
 with atheris.instrument_imports(include=["gateway"]):
     from gateway import providers
     from gateway.answers.citations import Citations
+    from gateway.answers.question import Source
     from gateway.api.protocols import PROTOCOLS
     from gateway.api.protocols.serper_fields import parse_query
-    from gateway.endpoints import ENDPOINTS
-    from gateway.errors import GatewayError
-    from gateway.model.answer import Source
-    from gateway.pipeline.fusion import fuse
+    from gateway.core.endpoints import ENDPOINTS
+    from gateway.core.errors import GatewayError
     from gateway.policy.addresses import literal_address, points_inward
     from gateway.policy.hosts import normalize_domain, normalize_suffix
     from gateway.policy.lists import ListError, parse_list
@@ -31,6 +30,7 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.providers.base import WrongShape
     from gateway.providers.retry_after import parse_retry_after
     from gateway.reader.guard import admits
+    from gateway.search.fusion import fuse
     from tests.support.policies import filtered, policy
 
 # Regular expressions give a fuzzer no coverage to follow, so it is handed their vocabulary.

@@ -16,7 +16,7 @@ from pyreqwest.compatibility.httpx import HttpxTransport
 
 from gateway.config.files import Files
 from gateway.config.loader import Loader
-from gateway.observe.audit import audit_entry
+from gateway.records.audit import audit_entry
 from tests.support import until
 
 KEY = "upstream-key-0123456789abcdef"

@@ -1,6 +1,6 @@
 """Policies built in memory, for tests of the pure code."""
 
-from gateway.endpoints import ENDPOINTS
+from gateway.core.endpoints import ENDPOINTS
 from gateway.policy.filter import filter_page, filter_reply
 from gateway.policy.lists import parse_list
 from gateway.policy.policy import Layer, Policy

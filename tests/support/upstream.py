@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
-from gateway.endpoints import ENDPOINTS
+from gateway.core.endpoints import ENDPOINTS
 
 
 @dataclass

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from gateway.errors import GatewayError
-from gateway.upstream import pacing
-from gateway.upstream.pacing import Pacer
+from gateway.core.errors import GatewayError
+from gateway.outbound import queue as pacing
+from gateway.outbound.queue import Pacer
 from tests.support import until
 from tests.support.gateway import upstream_table
 from tests.support.upstream import Answer, Reset, page

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 
-from gateway.upstream import pacing
+from gateway.outbound import queue as pacing
 from tests.support import until
 from tests.support.gateway import client, upstream_table
 from tests.support.sockets import post

@@ -3,11 +3,11 @@ import time
 
 import pytest
 
+from gateway.config.routes import Upstream
+from gateway.outbound.retry import with_retries
 from gateway.providers import provider
 from gateway.providers.retry_after import parse_retry_after
 from gateway.upstream.failures import UpstreamError
-from gateway.upstream.model import Upstream
-from gateway.upstream.retry import with_retries
 
 NOW = calendar.timegm((2026, 11, 6, 8, 49, 0))
 

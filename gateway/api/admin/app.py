@@ -14,7 +14,7 @@ from gateway.api.admin.console import POSTED_VIEWS, VIEWS, View, static_file
 from gateway.api.messages import error_response, header
 from gateway.config.keys import digest
 from gateway.config.snapshot import Snapshot
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 from gateway.runtime import Gateway
 
 _HEADERS = {

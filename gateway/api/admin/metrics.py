@@ -16,8 +16,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from gateway.model.money import to_dollars
-from gateway.observe.stats import LATENCY_BOUNDS
+from gateway.core.money import to_dollars
+from gateway.records.stats import LATENCY_BOUNDS
 from gateway.runtime import Gateway
 
 _Samples = Iterable[tuple[Sequence[object], float]]

@@ -4,18 +4,18 @@ from pydantic import AliasChoices, Field
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
+from gateway.answers.question import Answer, Evidence, Question
 from gateway.api.base_urls import wrong_base_url
 from gateway.api.events import Emit, Events
 from gateway.api.forms import Domains, Form, Text, narrowing
 from gateway.api.messages import parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import reply
-from gateway.endpoints import ANSWER, SEARCH, Json
-from gateway.model.answer import Answer, Evidence, Question
-from gateway.model.query import MAX_TEXT, Query
-from gateway.observe.sums import totals_of
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ANSWER, SEARCH, Json
 from gateway.providers.tbs import parse_tbs
+from gateway.query import MAX_TEXT, Query
+from gateway.records.sums import totals_of
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 

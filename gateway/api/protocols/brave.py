@@ -12,11 +12,11 @@ from gateway.api.forms import Form, Text, recency
 from gateway.api.messages import header, json_response, query_string
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply
-from gateway.endpoints import ENDPOINTS, IMAGES, SEARCH, Endpoint, Json
-from gateway.errors import GatewayError, bad_request
-from gateway.model.query import DEFAULT_COUNT, Feature, Query, Recency, count_for
-from gateway.model.result import Row
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ENDPOINTS, IMAGES, SEARCH, Endpoint, Json
+from gateway.core.errors import GatewayError, bad_request
+from gateway.query import DEFAULT_COUNT, Feature, Query, Recency, count_for
+from gateway.request import RequestContext
+from gateway.result import Row
 from gateway.runtime import Gateway
 
 _NAMES = {Feature.COUNTRY: "country", Feature.LANGUAGE: "search_lang", Feature.DATES: "freshness"}

@@ -8,19 +8,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from gateway.answers.question import Answer, Question
 from gateway.api.events import Emit, Events
 from gateway.api.forms import Count, Day, Domains, Form, Text, narrowing, recency
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
-from gateway.bounds.turns import in_turns
 from gateway.config.schema import one_or_more
-from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
-from gateway.errors import GatewayError
-from gateway.model.answer import Answer, Question
-from gateway.model.query import Feature, PageRequest, PageText, Query, count_for
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
+from gateway.core.errors import GatewayError
+from gateway.core.turns import in_turns
+from gateway.query import Feature, PageRequest, PageText, Query, count_for
 from gateway.reader.passages import DEFAULT_CHARACTERS, GAP, best_passages
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 MAX_PAGES = 20

@@ -11,12 +11,12 @@ from gateway.api.forms import Count, Domains, Form, Text, narrowing
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, status_of
-from gateway.endpoints import ENDPOINTS, SCRAPE, SEARCH, Json
-from gateway.errors import GatewayError
-from gateway.model.query import Feature, PageRequest, PageText, Query, count_for
-from gateway.model.result import Row
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ENDPOINTS, SCRAPE, SEARCH, Json
+from gateway.core.errors import GatewayError
 from gateway.providers.tbs import parse_tbs
+from gateway.query import Feature, PageRequest, PageText, Query, count_for
+from gateway.request import RequestContext
+from gateway.result import Row
 from gateway.runtime import Gateway
 
 MAX_PAGES = 20

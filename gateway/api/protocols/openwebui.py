@@ -7,9 +7,9 @@ from starlette.responses import Response
 from gateway.api.forms import Form, Text
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
-from gateway.endpoints import SEARCH
-from gateway.model.query import DEFAULT_COUNT, Query, count_for
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import SEARCH
+from gateway.query import DEFAULT_COUNT, Query, count_for
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 

@@ -12,11 +12,11 @@ from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, status_of
 from gateway.config.schema import one_or_more
-from gateway.endpoints import SEARCH
-from gateway.errors import GatewayError
-from gateway.model.query import Feature, Query, count_for
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import SEARCH
+from gateway.core.errors import GatewayError
 from gateway.providers.tbs import american_day
+from gateway.query import Feature, Query, count_for
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 _NAMES = {

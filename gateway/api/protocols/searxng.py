@@ -13,9 +13,9 @@ from gateway.api.forms import Form, Text, recency
 from gateway.api.messages import header, json_response, query_string, url_encoded
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
-from gateway.endpoints import ENDPOINTS, IMAGES, SEARCH
-from gateway.model.query import Feature, Query
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ENDPOINTS, IMAGES, SEARCH
+from gateway.query import Feature, Query
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 _NAMES = {Feature.COUNTRY: "language", Feature.LANGUAGE: "language", Feature.DATES: "time_range"}

@@ -18,14 +18,14 @@ from gateway.api.protocols.serper_fields import (
     to_page_request,
     to_query,
 )
-from gateway.bounds.turns import in_turns
 from gateway.config.snapshot import Snapshot
-from gateway.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
-from gateway.model.query import Feature
-from gateway.model.result import Page, Result
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
+from gateway.core.turns import in_turns
+from gateway.limits.quota import DAY, MINUTE
+from gateway.query import Feature
+from gateway.request import RequestContext
+from gateway.result import Page, Result
 from gateway.runtime import Gateway
-from gateway.state.quota import DAY, MINUTE
 
 UNLIMITED = 1_000_000_000
 """Clients compare Serper's `balance` and `rateLimit` with numbers, so no limit is a big one."""

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from gateway.api.messages import whole_number
-from gateway.bounds.turns import pause
-from gateway.endpoints import Endpoint, Json
-from gateway.errors import bad_request
-from gateway.model.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageRequest, Query
+from gateway.core.endpoints import Endpoint, Json
+from gateway.core.errors import bad_request
+from gateway.core.turns import pause
 from gateway.policy.narrowing import narrowing_of, read_sources
 from gateway.providers.tbs import parse_tbs
+from gateway.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageRequest, Query
 
 MAX_BATCH = 100
 FEATURES: dict[Feature | str, str] = {

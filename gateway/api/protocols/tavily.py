@@ -7,17 +7,17 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from gateway.answers.question import Question
 from gateway.api.forms import Day, Domains, Form, Text, narrowing, recency
 from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, score, status_of
 from gateway.config.schema import one_or_more
-from gateway.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
-from gateway.errors import GatewayError
-from gateway.model.answer import Question
-from gateway.model.query import Feature, PageRequest, PageText, Query, Recency, count_for
-from gateway.pipeline.context import RequestContext
+from gateway.core.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
+from gateway.core.errors import GatewayError
 from gateway.providers.tavily import COUNTRIES
+from gateway.query import Feature, PageRequest, PageText, Query, Recency, count_for
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 _CODES = {name: code.lower() for code, name in COUNTRIES.items()}

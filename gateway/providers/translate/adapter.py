@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import SCRAPE, Endpoint, Json
-from gateway.model.query import DEFAULT_COUNT, Feature, PageRequest, Query
+from gateway.core.endpoints import SCRAPE, Endpoint, Json
+from gateway.core.turns import pause
 from gateway.policy.query import Steering
 from gateway.providers.base import (
     Diagnosis,
@@ -26,6 +25,7 @@ from gateway.providers.translate.recency import apply_dates
 from gateway.providers.translate.rows import dig
 from gateway.providers.translate.search import Search, Supports
 from gateway.providers.translate.sites import Sites
+from gateway.query import DEFAULT_COUNT, Feature, PageRequest, Query
 
 _REMARKS = ("message", "msg", "detail", "errors")
 

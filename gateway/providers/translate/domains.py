@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.errors import GatewayError
+from gateway.core.errors import GatewayError
 from gateway.policy.query import MAX_QUERY, SHORT_QUERY, Steering, compose, intersect
 from gateway.providers.translate.search import Supports
 from gateway.providers.translate.sites import Sites

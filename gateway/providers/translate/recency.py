@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from gateway.model.query import Recency
 from gateway.providers.translate.search import Dates, Search, Supports
+from gateway.query import Recency
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 31 * 24, "y": 366 * 24}
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import Json
-from gateway.model.query import NATIVE, PAGE_TEXT
+from gateway.core.endpoints import Json
+from gateway.core.turns import pause
 from gateway.policy.wrappers import destination
 from gateway.providers.base import WrongShape
 from gateway.providers.translate.text import plain_text
+from gateway.query import NATIVE, PAGE_TEXT
 
 _VERBATIM = frozenset({"imageUrl", "thumbnailUrl", PAGE_TEXT})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import ada_url
 
-from gateway.bounds.turns import pause
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
+from gateway.core.turns import pause
 from gateway.policy.hosts import breadcrumb_host, host_of, normalize_suffix, within
 
 # Quoted phrases are matched only so that a `site:` inside one is passed over.

@@ -7,7 +7,7 @@ from typing import Any
 
 from protego import Protego
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.reader.extract import html, pdf, text
 from gateway.reader.extract.text import Unreadable
 from gateway.reader.media import Kind, kind_of

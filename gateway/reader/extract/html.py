@@ -9,7 +9,7 @@ import re
 import turbohtml
 from turbohtml import Document, Element, Markdown
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.reader.extract.text import known_label, without_markup
 from gateway.reader.extract.unseen import remove_unseen, size
 

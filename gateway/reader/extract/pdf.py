@@ -1,6 +1,6 @@
 """PDF: the text of its pages, and none of its metadata but the title."""
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 from gateway.reader.extract.text import Unreadable
 
 

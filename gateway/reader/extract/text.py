@@ -6,7 +6,7 @@ from contextlib import suppress
 import turbohtml
 from turbohtml.detect import detect
 
-from gateway.endpoints import Json
+from gateway.core.endpoints import Json
 
 _IMAGE = re.compile(r"!\[[^\[\]]*+\]\((?:[^\s()]|\([^\s()]*+\))*+[^()\n]*+\)")
 _LINK = re.compile(

@@ -14,14 +14,14 @@ from gateway.api.admin.console.reading import days_of, read
 from gateway.api.health import redis_state
 from gateway.api.messages import json_response
 from gateway.config.snapshot import Client
-from gateway.endpoints import ENDPOINTS, Json
-from gateway.errors import outcome_of
+from gateway.core.endpoints import ENDPOINTS, Json
+from gateway.core.errors import outcome_of
+from gateway.core.money import to_dollars
 from gateway.history import usage
 from gateway.history.database import Database
 from gateway.history.totals import SLOT_SECONDS, Kind, Total
-from gateway.model.money import to_dollars
+from gateway.limits.quota import Quota, Team
 from gateway.runtime import Gateway
-from gateway.state.quota import Quota, Team
 
 SHOWN = 50
 SHOWN_HOSTS = 10

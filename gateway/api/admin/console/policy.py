@@ -15,9 +15,9 @@ from gateway.api.admin.console.overview import SHOWN, shown
 from gateway.api.admin.console.reading import days_of, read
 from gateway.api.body import read_body
 from gateway.api.messages import json_response, query_string
-from gateway.bounds.budget import Memory
-from gateway.endpoints import ENDPOINTS, Json
-from gateway.errors import bad_request
+from gateway.core.endpoints import ENDPOINTS, Json
+from gateway.core.errors import bad_request
+from gateway.core.pool import Memory
 from gateway.history import usage
 from gateway.history.database import Database
 from gateway.history.totals import Kind

@@ -9,10 +9,10 @@ import anyio
 from starlette.requests import Request
 
 from gateway.api.messages import query_string, whole_number
-from gateway.errors import GatewayError, bad_request
+from gateway.core.errors import GatewayError, bad_request
 from gateway.history.database import Database, HistoryError
+from gateway.limits.quota import DAY
 from gateway.runtime import Gateway
-from gateway.state.quota import DAY
 
 READ_SECONDS = 10
 _THREADS = 4

@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from gateway.api.admin.console.reading import read
 from gateway.api.messages import json_response, query_string
-from gateway.endpoints import Json
-from gateway.errors import bad_request
+from gateway.core.endpoints import Json
+from gateway.core.errors import bad_request
 from gateway.history.database import Database
 from gateway.history.period import Period
 from gateway.history.search import Search, find, find_one

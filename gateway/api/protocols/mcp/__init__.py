@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 
 from gateway.api import access
 from gateway.api.protocol import Operation, Protocol
-from gateway.errors import GatewayError
-from gateway.pipeline.context import RequestContext
+from gateway.core.errors import GatewayError
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 if TYPE_CHECKING:

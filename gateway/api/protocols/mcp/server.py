@@ -15,8 +15,8 @@ from starlette.types import Message, Receive, Scope, Send
 from gateway import __version__
 from gateway.api.audit import CONTEXT, shown_error
 from gateway.api.protocols.mcp.tools import TOOLS
-from gateway.errors import GatewayError, bad_request
-from gateway.pipeline.context import RequestContext
+from gateway.core.errors import GatewayError, bad_request
+from gateway.request import RequestContext
 from gateway.runtime import Gateway
 
 _SdkContext = ServerRequestContext[Any, Any]

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from gateway.answers.question import Question
 from gateway.api.forms import Domains, Form, narrowing
 from gateway.api.protocols.answer import render
-from gateway.endpoints import ANSWER, IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
-from gateway.model.answer import Question
-from gateway.model.query import (
+from gateway.core.endpoints import ANSWER, IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
+from gateway.query import (
     DEFAULT_COUNT,
     MAX_READ_PAGES,
     MAX_TEXT,
@@ -18,9 +18,9 @@ from gateway.model.query import (
     Recency,
     count_for,
 )
-from gateway.model.result import Row
-from gateway.pipeline.context import RequestContext
-from gateway.pipeline.sources import may_scrape
+from gateway.reader.sources import may_scrape
+from gateway.request import RequestContext
+from gateway.result import Row
 from gateway.runtime import Gateway
 
 MAX_PAGE_CHARACTERS = 50_000

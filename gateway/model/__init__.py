@@ -1,1 +1,0 @@
-"""What passes between protocols, pipelines and providers, in no vendor's spelling."""

@@ -1,0 +1,120 @@
+"""An httpx transport over reqwest's pool, whose cost does not grow with the calls in flight."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+import httpx
+from pyreqwest import exceptions
+from pyreqwest.client import ClientBuilder
+from pyreqwest.request import StreamRequest
+from pyreqwest.response import Response
+
+from gateway import __version__
+from gateway.core.turns import keep_in_step
+
+_FIRST_PIECE_BYTES = 16 * 1024
+_PIECE_BYTES = 128 * 1024
+CONNECT_TIMEOUT = timedelta(seconds=5)
+# Under the five seconds after which many servers hang up, so a write never races their close.
+IDLE_TIMEOUT = timedelta(seconds=4)
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """Raises ConnectError only when nothing was sent, which pyreqwest's own adapter does not.
+
+    The read time-out limits the whole call, not each read. It is reqwest's to enforce, because
+    cancelling from Python leaves a dripping reply's connection open.
+    """
+
+    def __init__(self) -> None:
+        self._active = 0
+        self._client = (
+            ClientBuilder()
+            .user_agent(f"serpgate/{__version__}")
+            .default_headers({"accept": "application/json"})
+            .follow_redirects(False)
+            .default_cookie_store(False)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build()
+        )
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        self._active += 1
+        try:
+            if self._active > 1:
+                await keep_in_step()
+            return await _respond(self._build(request))
+        except exceptions.PyreqwestError as error:
+            # Its message quotes the URL, which can hold a key or a query.
+            raise _translate(error) from None
+        finally:
+            self._active -= 1
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    def _build(self, request: httpx.Request) -> StreamRequest:
+        builder = (
+            self._client.request(request.method, str(request.url))
+            .headers(request.headers.multi_items())
+            .timeout(timedelta(seconds=request.extensions["timeout"]["read"]))
+            .streamed_read_buffer_limit(_FIRST_PIECE_BYTES)
+        )
+        if request.method != "GET":
+            assert isinstance(request.stream, httpx.ByteStream)
+            builder = builder.body_bytes(b"".join(request.stream))
+        return builder.build_streamed()
+
+
+async def _respond(call: StreamRequest) -> httpx.Response:
+    response, rest = await call.__aenter__(), None
+    try:
+        first = bytes(await response.body_reader.read(_FIRST_PIECE_BYTES) or b"")
+        if len(first) == _FIRST_PIECE_BYTES:
+            rest = _Stream(first, response, call)
+        # Nothing reads a short success's headers, and copying them costs more than the body.
+        headers = list(_readable_headers(response)) if rest or response.status >= 300 else None
+    finally:
+        if rest is None:
+            await call.__aexit__(None, None, None)
+    return httpx.Response(response.status, headers=headers, stream=rest or httpx.ByteStream(first))
+
+
+class _Stream(httpx.AsyncByteStream):
+    """A long body, inflated a piece at a time so that its reader can stop a bomb."""
+
+    def __init__(self, first: bytes, response: Response, call: StreamRequest) -> None:
+        self._first = first
+        self._reader = response.body_reader
+        self._call = call
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._first
+        try:
+            while piece := await self._reader.read(_PIECE_BYTES):
+                yield bytes(piece)
+        except exceptions.PyreqwestError as error:
+            raise _translate(error) from None
+
+    async def aclose(self) -> None:
+        await self._call.__aexit__(None, None, None)
+
+
+def _readable_headers(response: Response) -> Iterator[tuple[str, str]]:
+    for name in dict.fromkeys(response.headers):
+        with suppress(ValueError):
+            yield name, ", ".join(response.get_header_all(name))
+
+
+def _translate(error: exceptions.PyreqwestError) -> httpx.RequestError:
+    details = getattr(error, "details", None) or {}
+    causes = [cause["message"] for cause in details.get("causes") or ()]
+    if "client error (Connect)" in causes:
+        return httpx.ConnectError(causes[-1])
+    if isinstance(error, TimeoutError) or "operation timed out" in causes:
+        return httpx.ReadTimeout("timed out")
+    if isinstance(error, exceptions.DecodeError):
+        return httpx.DecodingError("the reply was cut short or is not valid HTTP")
+    return httpx.ReadError("the connection broke after the request was sent")
