@@ -296,3 +296,49 @@ def test_a_name_in_json_has_its_line():
 def test_public_tables_and_goggles_are_read_whole(name, pattern):
     lines, parsed = public(name)
     assert set(parsed.to_deny().hosts()) == set(re.findall(pattern, "\n".join(lines)))
+
+
+@pytest.mark.parametrize("separator", ",;|\t")
+@pytest.mark.parametrize("header", [",type,note", "Sources\n,type,note", "source,type,note", ""])
+@pytest.mark.parametrize("note", ["https://notes.example/a", "https://notes.example/a#b"])
+def test_a_url_in_a_later_column_does_not_hide_the_table(separator, header, note):
+    rows = [f"a.example,fake,{note}", "blog.example/news,political,reliable"]
+    lines = "\n".join([header, *rows]).replace(",", separator).splitlines()
+    rules = parse(lines).to_deny()
+    assert rules.hosts() == ["a.example", "blog.example"]
+    assert [pattern.path for pattern in rules.patterns["blog.example"]] == ["/news"]
+
+
+@pytest.mark.parametrize(
+    "row", ["a.example", "a.example,,https://notes.example/", "a.example,$5,#tag,more"]
+)
+def test_an_unnamed_first_column_is_read_whatever_the_other_rows_hold(row):
+    parsed = parse([",type,note", row, "blog.example/news,political,https://notes.example/"])
+    assert parsed.rules.hosts() == ["a.example", "blog.example"]
+    assert [pattern.path for pattern in parsed.rules.patterns["blog.example"]] == ["/news"]
+    assert (parsed.column, parsed.skipped) == ("1", {})
+
+
+def test_an_unnamed_column_of_row_numbers_is_passed_over():
+    assert parse([",url", "0,https://a.example/"]).rules.hosts() == ["a.example"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (",type,url\na.example,fake,https://notes.example/", "unnamed first column, and .*url"),
+        ("original,copy\na.example,b.example", "names in columns 1 and 2"),
+        ("a.example,fake\nb.example\nblog.example/news,political,reliable", '"," on line 3'),
+        ("a.example,fake\n" + "b.example\n" * 60 + "blog.example/news,x", '"," on line 62'),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(text, cause):
+    with pytest.raises(ListError, match=cause):
+        parse(text)
+
+
+def test_tabs_do_not_make_a_table_of_a_hosts_file_or_a_zone():
+    assert parse("0.0.0.0\ta.example\tb.example").rules.hosts() == ["a.example", "b.example"]
+    zone = ["a.example\tCNAME\t.", "ok.a.example\tCNAME\trpz-passthru."]
+    assert not denied(zone, "https://ok.a.example/")
+    assert not denied(["$TTL 2h", "\tIN\tNS\tlocalhost.", *zone], "https://ok.a.example/")

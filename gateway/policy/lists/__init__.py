@@ -39,7 +39,7 @@ def _entries(text: str, found: RuleList, rest: Callable[[], None]) -> Iterator[t
         raise ListError("is HTML or XML, not a list; a download may have saved an error page")
     if documents.is_json(text):
         return documents.names(text, rest)
-    if table := tables.find(text):
+    if table := tables.find(text, rest):
         found.column = table.name
         return tables.cells(table, lines_of(text, rest))
     return enumerate(lines_of(text, rest), 1)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,7 +14,10 @@ _HEADER_WITHIN = 50
 # A header of one column gets the first, which no URL holds.
 _DELIMITERS = "\t,;|"
 _NAME = re.compile(r"(?:https?://)?(?:\*?\.)?[\w-]+(?:\.[\w-]+)*\.[^\W\d_][\w-]+\.?(?:/.*)?")
-_RULE_SYNTAX = re.compile(r"[|@$/]|\*://|\S*[$#]")
+# Lines of the other list formats. A `$` or `#` in a later column's URL is no sign of one.
+_RULE_SYNTAX = re.compile(
+    r'[|@$/]|\*://|(?:(?![,;|]"?https?://)\S)*[$#]|(?:0\.0\.0\.0|127\.0\.0\.1)\t|.*\tCNAME\t'
+)
 _WITH_PATH = re.compile(r"[^/]/[^/]")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 COLUMNS = (
@@ -25,6 +28,8 @@ COLUMNS = (
     re.compile(r"[a-z]+[ _-]url"),
 )
 """Headings, best first. A URL often starts with a `www.` that the list does not mean."""
+_URL_HEADINGS = COLUMNS[3:]
+_FIX = 'give the file a header that calls the column of rules "domain"'
 
 
 class Table(NamedTuple):
@@ -36,39 +41,103 @@ class Table(NamedTuple):
     """The lines down to its header."""
 
 
-def find(text: str) -> Table | None:
-    head = list(islice(lines_of(text), _HEADER_WITHIN))
-    for number, line in enumerate(head, 1):
-        if len(line) > MAX_LINE or COMMENT.match(line.strip()):
-            continue
+def find(text: str, rest: Callable[[], None]) -> Table | None:
+    """Return the table's layout, or None for a list of lines. Raise ListError if it is unclear."""
+    head = dict(_content(islice(lines_of(text), _HEADER_WITHIN)))
+    if table := _by_heading(head):
+        return table
+    delimiter = max(_DELIMITERS, key=lambda each: sum(each in line for line in head.values()))
+    if table := _by_content(head, delimiter):
+        return table
+    _check_paths(head.values(), lines_of(text, rest), delimiter)
+    return None
+
+
+def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Number the lines, leaving out comments and those that are blank or too long."""
+    for number, line in enumerate(lines, 1):
+        if len(line) <= MAX_LINE and line.strip() and not COMMENT.match(line.strip()):
+            yield number, line
+
+
+def _by_heading(head: dict[int, str]) -> Table | None:
+    """Find a header with a known heading, or with no heading over a first column of names."""
+    unnamed, seen_rules = None, False
+    for number, line in head.items():
         delimiter = max(_DELIMITERS, key=line.count)
         cells = _row(line, delimiter)
-        if not any(map(_NAME.fullmatch, cells)):
-            for heading in COLUMNS:
-                for column, cell in enumerate(cells):
-                    if heading.fullmatch(cell):
-                        return Table(delimiter, column, len(cells), f'"{cell}"', number)
-        elif len(cells) == 1:
-            break
-    return _headless([line for line in head if line.strip() and not COMMENT.match(line.strip())])
+        if any(map(_NAME.fullmatch, cells)):
+            seen_rules = True
+            if len(cells) == 1:
+                break
+            continue
+        # One leading `|` may be a separator.
+        seen_rules |= "://" in line or bool(_RULE_SYNTAX.match(line.removeprefix("|")))
+        if any(cells) and not cells[0] and not seen_rules:
+            below = (_row(each, delimiter) for later, each in head.items() if later > number)
+            if _holds_names([row for row in below if any(row)], 0):
+                unnamed = Table(delimiter, 0, len(cells), "1", number)
+        for heading in COLUMNS:
+            for column, cell in enumerate(cells):
+                if not heading.fullmatch(cell):
+                    continue
+                if unnamed and unnamed.above == number and heading in _URL_HEADINGS:
+                    raise ListError(
+                        f'has names in an unnamed first column, and a column "{cell}" too; {_FIX}'
+                    )
+                return Table(delimiter, column, len(cells), f'"{cell}"', number)
+    return unnamed
 
 
-def _headless(lines: list[str]) -> Table | None:
-    """Rows of one width, of which one column holds names, such as `rank,domain`."""
-    if not lines or any(len(line) > MAX_LINE or _RULE_SYNTAX.match(line) for line in lines):
+def _by_content(head: dict[int, str], delimiter: str) -> Table | None:
+    """Find rows of one width in which a column holds names, such as `rank,domain`."""
+    if any(map(_RULE_SYNTAX.match, head.values())):
         return None
-    delimiter = max(_DELIMITERS, key=lambda each: sum(each in line for line in lines))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [[cell.strip().lower() for cell in row] for row in reader if any(row)] or [[]]
-    ((width, count),), total = Counter(map(len, rows)).most_common(1), len(rows)
+    rows = [row for line in head.values() if any(row := _row(line, delimiter))]
+    width, count = (Counter(map(len, rows)).most_common(1) or [(0, 0)])[0]
+    if width < 2 or 2 * count <= len(rows):
+        return None
     rows = [row for row in rows if len(row) == width]
-    names = [sum(bool(_NAME.fullmatch(row[column])) for row in rows) for column in range(width)]
-    # A separator that only ever stands inside a path may be part of it.
-    certain = any(row and not _WITH_PATH.search(row[0]) for row in rows)
-    if width < 2 or 2 * count <= total or not certain or (names[0] and any(names[1:])):
+    # A separator that only ever follows a path may be part of that path.
+    if all(_WITH_PATH.search(row[0]) for row in rows):
         return None
-    column = next((column for column, found in enumerate(names) if 2 * found > count), None)
-    return None if column is None else Table(delimiter, column, width, str(column + 1))
+    if has_header := not any("." in cell for cell in rows[0]):
+        del rows[0]
+    columns = [column for column in range(width) if _holds_names(rows, column)]
+    if any(map(_is_all_names, rows)) and not has_header:
+        return None
+    if len(columns) > 1 and all(map(_is_all_names, rows)):
+        raise ListError(f"has names in columns {columns[0] + 1} and {columns[1] + 1}; {_FIX}")
+    return Table(delimiter, columns[0], width, str(columns[0] + 1)) if columns else None
+
+
+def _check_paths(head: Iterable[str], lines: Iterable[str], delimiter: str) -> None:
+    """Raise ListError if some lines have columns, and another's path may run into its columns."""
+    name, separator = r"(?:https?://)?[\w.-]+", re.escape(delimiter)
+    labelled = re.compile(rf"(?:{name}/?)?{separator}\S")
+    path = re.compile(rf"{name}/[^\s{separator}]+{separator}(?!https?://)\S")
+    if delimiter != "\t" and any(
+        labelled.match(line)
+        and not _RULE_SYNTAX.match(line)
+        and not _is_all_names(_row(line, delimiter))
+        for line in head
+    ):
+        for number, line in _content(lines):
+            if path.match(line) and not _RULE_SYNTAX.match(line):
+                raise ListError(
+                    f'has columns on some lines only, so the "{delimiter}" on line {number} '
+                    f"may end the path or be part of it; {_FIX}"
+                )
+
+
+def _holds_names(rows: list[list[str]], column: int) -> bool:
+    return 2 * sum(bool(_NAME.fullmatch(row[column])) for row in rows) > len(rows)
+
+
+def _is_all_names(row: list[str]) -> bool:
+    """Say whether a row is like `a.example, b.example`, in which every cell is a rule."""
+    filled = [cell for cell in row if cell]
+    return len(filled) > 1 and all(map(_NAME.fullmatch, filled))
 
 
 def _row(line: str, delimiter: str) -> list[str]:
