@@ -4,7 +4,7 @@ import re
 
 from gateway.core.endpoints import Endpoint, Json
 from gateway.policy.decisions import Decisions, Filtered
-from gateway.policy.invisible import visible
+from gateway.policy.invisible import visible, without_hidden
 from gateway.policy.markdown import filter_links
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.verdict import MALFORMED, Verdict
@@ -25,7 +25,7 @@ def filter_reply(
 def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
     """What may be delivered of a page. Its URL has passed, and is the source of its text."""
     walk = Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
-    reply = visible(reply) if policy.restricted else reply
+    reply = without_hidden(reply) if policy.restricted else reply
     page = dict(walk.members(reply, True, 0, all_links=True))
     for name in ("text", "markdown"):
         if type(text := page.get(name)) is str:

@@ -27,22 +27,29 @@ _PIECE = 32_768
 
 
 def visible(value: Any) -> Any:
-    """A JSON value without them. Joiners and direction marks stay, since scripts need them."""
+    """Do as `without_hidden`, but first check the whole value at once, since most hide nothing.
+
+    The check reserves many times the value's size, so it does not suit a page's text.
+    """
     if (encoded := orjson.dumps(value)).isascii():
         return value
     if len(encoded) < 8 * _PIECE and not _SUSPECT.search(encoded.translate(None, _ASCII).decode()):
         return value
-    return _stripped(value)
+    return without_hidden(value)
 
 
-def _stripped(value: Any) -> Any:
+def without_hidden(value: Any) -> Any:
+    """Remove the hidden characters from every string in a JSON value.
+
+    Joiners and direction marks stay, since some scripts need them.
+    """
     pause()
     if type(value) is dict:
-        return {_stripped(name): _stripped(member) for name, member in value.items()}
+        return {without_hidden(name): without_hidden(member) for name, member in value.items()}
     if type(value) is list:
-        return [_stripped(entry) for entry in value]
+        return [without_hidden(entry) for entry in value]
     if type(value) is not str or value.isascii():
         return value
     if len(value) > _PIECE:
-        return "".join(_stripped(value[i : i + _PIECE]) for i in range(0, len(value), _PIECE))
+        return "".join(without_hidden(value[i : i + _PIECE]) for i in range(0, len(value), _PIECE))
     return _KEPT_OR_HIDDEN.sub(r"\1\2", value) if _SUSPECT.search(value) else value

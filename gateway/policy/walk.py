@@ -18,6 +18,8 @@ from gateway.policy.wrappers import shows_other_sites, unwrap
 
 MAX_DEPTH = 32
 """Anything nested deeper is dropped unread."""
+MAX_REFUSALS = 1000
+"""How many distinct refusals are recorded for one reply. The logs show fewer than this."""
 
 _GONE: Any = object()
 _SETTLED = fields.TEXT_FIELDS | fields.SOURCES
@@ -231,7 +233,11 @@ class Walk:
         return False
 
     def passes_in_text(self, link: str, is_image: bool) -> bool:
-        return self.shows(link) if is_image else self.passes(link)
+        """Judge a link in a page's text. These are never resolved, so none goes in `opaque`."""
+        verdict = self.policy.media.link(link) if is_image else self.judge(link)
+        if not verdict.allowed:
+            self.refuse(verdict)
+        return verdict.allowed
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))
@@ -253,7 +259,8 @@ class Walk:
 
     def refuse(self, verdict: Verdict) -> Any:
         self.last_refusal = verdict
-        self.decisions.refusals[verdict] = None
+        if len(self.decisions.refusals) < MAX_REFUSALS:
+            self.decisions.refusals[verdict] = None
         return _GONE
 
 
