@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote

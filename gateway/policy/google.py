@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Container
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
+from msgspec import Struct
 from pyreqwest.http import Url
 
 # Listed, not matched by shape: a look-alike that Google does not own must not vouch for a link.
@@ -40,7 +40,7 @@ _AMP_CACHE_PATH = re.compile(r"/(?:[a-z]+\d*/)+(.+)", re.DOTALL)
 _ABSOLUTE = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
-class Wrapper(NamedTuple):
+class Wrapper(Struct, frozen=True):
     targets: tuple[str, ...]
     opaque: bool = False
     """It also names a target that only Google can read."""

@@ -6,6 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from gateway.core.turns import pause
 from gateway.policy.sensitive import Span
 
@@ -21,7 +23,7 @@ class Action(IntEnum):
     BLOCK = 3
 
 
-class Detector(NamedTuple):
+class Detector(Struct, frozen=True):
     find: Callable[[str], Iterable[Span]]
     action: Action
 
@@ -37,9 +39,9 @@ def findings_in(text: str, detectors: Sequence[Detector]) -> list[Finding]:
     if len(text) > _WINDOW + _OVERLAP:
         return list(_in_windows(text, detectors))
     found = []
-    for find, action in detectors:
-        for span in find(text):
-            found.append(Finding(*span, action))
+    for detector in detectors:
+        for span in detector.find(text):
+            found.append(Finding(*span, detector.action))
     if "%" in text:
         found += _encoded(text, detectors)
     return found
@@ -47,7 +49,7 @@ def findings_in(text: str, detectors: Sequence[Detector]) -> list[Finding]:
 
 def redacted(text: str, findings: Sequence[Finding]) -> str:
     parts, done = list[str](), 0
-    for start, end, _, _ in sorted(findings):
+    for start, end in sorted((each.start, each.end) for each in findings):
         if start >= done:
             parts += text[done:start], REDACTED
         done = max(done, end)
@@ -58,14 +60,14 @@ def _in_windows(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
     """So that a long field takes turns. The overlap is longer than a private key."""
     for offset in range(0, len(text), _WINDOW):
         pause()
-        for start, end, *rest in findings_in(text[offset : offset + _WINDOW + _OVERLAP], detectors):
-            yield Finding._make([offset + start, offset + end, *rest])
+        for found in findings_in(text[offset : offset + _WINDOW + _OVERLAP], detectors):
+            yield Finding(offset + found.start, offset + found.end, found.kind, found.action)
 
 
 def _encoded(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
     """Decoding moves every offset, so the whole word stands for what it hides."""
     for word in _WORD.finditer(text):
         if (plain := unquote(unquote(word[0]))) != word[0]:
-            for find, action in detectors:
-                for kind in {kind for _, _, kind in find(plain)}:
-                    yield Finding(*word.span(), kind, action)
+            for detector in detectors:
+                for kind in {kind for _, _, kind in detector.find(plain)}:
+                    yield Finding(*word.span(), kind, detector.action)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from copy import replace
-from dataclasses import dataclass
 from typing import Self
+
+from msgspec import Struct
 
 from gateway.core.turns import pause
 from gateway.policy.addresses import points_inward
@@ -20,8 +21,7 @@ _NO_TARGET = "stands for a page that it does not name"
 _INLINE_IMAGE = Verdict(True, "inline image")
 
 
-@dataclass(frozen=True, slots=True)
-class AllowSet:
+class AllowSet(Struct, frozen=True):
     """All of one policy's `include_*` keys."""
 
     policy: str

@@ -1,7 +1,7 @@
 """Warnings about policies that load, but may not do what their author meant."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from copy import replace
 
 from gateway.core.endpoints import ENDPOINTS, SEARCH
 from gateway.core.errors import GatewayError

@@ -1,8 +1,9 @@
 """The sources that one caller asks for, within those that the policy allows."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from gateway.core.turns import pause
 from gateway.policy.hosts import normalize_suffix
@@ -13,8 +14,7 @@ _MAX_ENTRY = 2048
 _ENTRY = re.compile(r"(?:https?://)?(?:\*?\.)?([^/?#]+?)(?::\d+)?(/[^?#]*)?(?:[?#].*)?", re.I)
 
 
-@dataclass(frozen=True, slots=True)
-class Narrowing:
+class Narrowing(Struct, frozen=True):
     include: RuleSet
     exclude: RuleSet
 

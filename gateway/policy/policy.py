@@ -1,8 +1,10 @@
 """A named policy: a chain of layers, and what they ask of each endpoint."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import reduce
+
+from msgspec import Struct
 
 from gateway.core.endpoints import GOVERNED, Endpoint
 from gateway.core.errors import denied
@@ -17,8 +19,7 @@ MAX_STEERED = 1000
 """No provider takes a wider allow set than this, so it is not spelt out."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Layer:
+class Layer(Struct, frozen=True, eq=False):
     """One policy file. None means that it leaves the setting to its parent."""
 
     name: str
@@ -54,8 +55,7 @@ class Layer:
         return tuple(dict.fromkeys((*self.include_domains, *listed)))
 
 
-@dataclass(frozen=True, slots=True)
-class EndpointPolicy:
+class EndpointPolicy(Struct, frozen=True):
     """What a policy asks of one endpoint."""
 
     permitted: bool

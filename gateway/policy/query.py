@@ -1,8 +1,10 @@
 """Steering a query toward allowed sources. It is only a hint: the filter always runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
 from functools import partial
+
+from msgspec import Struct
 
 from gateway.core.errors import GatewayError
 from gateway.policy.hosts import suffixes
@@ -14,8 +16,7 @@ SHORT_QUERY = 20
 GOOGLE_READS_WORDS = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Steering:
+class Steering(Struct, frozen=True):
     allow: tuple[str, ...] = ()
     """The narrowest allow set that can be spelt out. It is sent whole or not at all."""
     required: tuple[str, ...] = ()
@@ -24,7 +25,7 @@ class Steering:
     max_shards: int = 1
     unwanted: tuple[str, ...] = ()
     """What the caller excludes. It is sent where it fits."""
-    paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    paths: Mapping[str, Sequence[str]] = {}
     """What to send as operators in place of a host that is allowed only in part."""
 
     def narrowed(self, narrowing: Narrowing) -> Steering:

@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
+from msgspec import Struct, field
 
 from gateway.core.turns import pause
 from gateway.policy.hosts import suffixes, without_suffix
@@ -30,8 +30,7 @@ class Rule(NamedTuple):
         return f"{self.text} ({self.file}:{self.line})"
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True, dict=True):
     """A rule that is narrower than a whole domain: one host, a path, or both."""
 
     domain: str
@@ -78,13 +77,12 @@ def path_readings(link: str) -> tuple[str, ...]:
     return (strict + query).casefold(), (lax + query).casefold()
 
 
-@dataclass(eq=False)
-class RuleSet:
+class RuleSet(Struct, eq=False, dict=True):
     """The rules of one list file, or of one key in a policy file."""
 
     file: str
     domains: DomainTable = field(default_factory=DomainTable)
-    patterns: dict[str, list[Pattern]] = field(default_factory=dict)
+    patterns: dict[str, list[Pattern]] = {}
     exceptions: RuleSet | None = None
     any_suffix: bool = False
     """Some pattern's domain ends in `.*`."""

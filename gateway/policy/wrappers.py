@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from enum import Enum, auto
 from itertools import islice
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
+from msgspec import Struct
 
 from gateway.core.turns import pause
 from gateway.policy import google
@@ -23,7 +23,7 @@ class Kind(Enum):
     """It only redirects."""
 
 
-class _Form(NamedTuple):
+class _Form(Struct, frozen=True):
     kind: Kind
     path: re.Pattern[str]
     parameters: list[str]

@@ -1,8 +1,7 @@
 """What the shared code needs from a provider. Providers are pure: they never send."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
@@ -43,15 +42,13 @@ class Problem(Enum):
     """Reported as an error by the provider, but an empty success to us."""
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     problem: Problem
     note: str = ""
     """Our own words, never the upstream's. They follow the upstream's name."""
 
 
-@dataclass(frozen=True, slots=True)
-class Auth:
+class Auth(Struct, frozen=True):
     """The one field in which a provider takes its key."""
 
     name: str
@@ -100,8 +97,7 @@ def _nothing(*_: object) -> None:
     return None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Provider(ABC):
+class Provider(Struct, frozen=True, kw_only=True, eq=False):
     name: str
     base_url: str | None
     """None if there is no hosted service to default to."""
@@ -110,7 +106,7 @@ class Provider(ABC):
     key_env: str | None
     """None if it needs no key."""
     auth: Auth = BEARER
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     default_model: str | None = None
     timeout_seconds: float = 30
     quirks: Callable[[int, Json], Diagnosis | Problem | None] = _nothing
@@ -119,7 +115,7 @@ class Provider(ABC):
     """Seconds until its own rate-limit header says to try again, given the Unix time."""
     transport: httpx.AsyncBaseTransport | None = None
     """For a provider that is a library and does its own HTTP."""
-    safe_search: Mapping[str, Any] = field(default_factory=dict)
+    safe_search: Mapping[str, Any] = {}
     """The parameters that force it. Empty if it cannot be forced."""
     cost_field: str = ""
     """Where a reply states its cost in US dollars."""

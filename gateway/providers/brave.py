@@ -1,6 +1,6 @@
 """Brave Search."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import httpx

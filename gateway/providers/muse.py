@@ -1,6 +1,6 @@
 """Meta's Muse, which copies OpenAI's Responses API without its domain filter."""
 
-from dataclasses import replace
+from copy import replace
 
 from gateway.providers import openai
 from gateway.providers.translate import Supports, country_code

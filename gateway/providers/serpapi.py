@@ -1,6 +1,6 @@
 """SerpApi's light Google engines."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 from gateway.core.endpoints import Json

@@ -22,7 +22,7 @@ from gateway.providers.tbs import format_tbs
 from gateway.query import Feature, PageRequest, Query
 
 
-class Serper(Provider):
+class Serper(Provider, frozen=True):
     def serves(self, endpoint: Endpoint) -> bool:
         return True
 

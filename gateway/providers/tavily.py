@@ -1,6 +1,6 @@
 """Tavily. Its images name no source page, so they cannot be judged and are not offered."""
 
-from dataclasses import replace
+from copy import replace
 from datetime import date, timedelta
 from typing import Any
 

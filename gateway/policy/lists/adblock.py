@@ -1,7 +1,7 @@
 """AdBlock and uBlock Origin: `||example.org^$doc`, `@@||docs.example.org^`."""
 
 import re
-from dataclasses import replace
+from copy import replace
 
 from gateway.policy.hosts import ORDINARY_NAME
 from gateway.policy.lists.found import RuleList, Skip, pattern_of

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.policy.lists.found import ListError
 from gateway.policy.lists.lines import COMMENT, MAX_LINE, lines_of
@@ -32,7 +33,7 @@ _URL_HEADINGS = COLUMNS[3:]
 _FIX = 'give the file a header that calls the column of rules "domain"'
 
 
-class Table(NamedTuple):
+class Table(Struct, frozen=True):
     delimiter: str
     column: int
     width: int
@@ -146,7 +147,7 @@ def _row(line: str, delimiter: str) -> list[str]:
 
 
 def cells(table: Table, lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    delimiter, column, width, _, above = table
+    delimiter, column, width, above = table.delimiter, table.column, table.width, table.above
     # Strict, since one stray quote would otherwise swallow every rule below it.
     below = islice(lines, above, None)
     reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -1,7 +1,7 @@
 """uBlacklist's match patterns: `*://*.example.org/blog/*`, with `@` for an exception."""
 
 import re
-from dataclasses import replace
+from copy import replace
 
 from gateway.policy.hosts import ORDINARY_NAME
 from gateway.policy.lists.found import RuleList, Skip, pattern_of

@@ -1,12 +1,13 @@
 """A provider that does not speak Serper: two pure functions, and what it supports."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from datetime import UTC, date, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from gateway.core.endpoints import SCRAPE, Endpoint, Json
 from gateway.core.turns import pause
@@ -30,7 +31,7 @@ from gateway.query import DEFAULT_COUNT, Feature, PageRequest, Query
 _REMARKS = ("message", "msg", "detail", "errors")
 
 
-class Outbound(NamedTuple):
+class Outbound(Struct, frozen=True):
     path: str
     body: bytes | None = None
     query: dict[str, str] | None = None
@@ -39,8 +40,8 @@ class Outbound(NamedTuple):
         if not options:
             return self
         if self.body:
-            return self._replace(body=json_body(orjson.loads(self.body) | options))
-        return self._replace(query=(self.query or {}) | options)
+            return replace(self, body=json_body(orjson.loads(self.body) | options))
+        return replace(self, query=(self.query or {}) | options)
 
 
 def get(path: str, /, **parameters: object) -> Outbound:
@@ -70,7 +71,7 @@ def _flags_failure(body: Json) -> bool:
     return any(map(body.get, _REMARKS)) and not any(isinstance(v, dict | list) for v in others)
 
 
-class Scraper(NamedTuple):
+class Scraper(Struct, frozen=True):
     """A provider's endpoint for one page's text."""
 
     build: Callable[[str], Outbound]
@@ -82,8 +83,7 @@ class Scraper(NamedTuple):
     """The paths of those in that object."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Adapter(Provider):
+class Adapter(Provider, frozen=True, kw_only=True, eq=False):
     supports: Mapping[str, Supports]
     """By endpoint."""
     build: Callable[[Search], Outbound]
@@ -100,7 +100,8 @@ class Adapter(Provider):
     def plan_read(self, request: PageRequest) -> Exchange:
         assert self.scraper
         read = partial(self._page, self.scraper, bool(request.extras.get("includeMarkdown")))
-        return Exchange(SCRAPE, (0,), read, *self.scraper.build(request.url))
+        call = self.scraper.build(request.url)
+        return Exchange(SCRAPE, (0,), read, call.path, call.body, call.query)
 
     def _page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:
         found = scraper.found(data)
@@ -139,14 +140,18 @@ class Adapter(Provider):
             steered = steer(search.query, sites, steerings[index], supports)
             if too_long_to_steer(search.query, steered, steerings[index], supports):
                 ignored += (Feature.STEERING,)
-            for text, include, exclude in steered:
+            options = {**self._options(query), **(self.safe_search if query.safe else {})}
+            for each in steered:
                 pause()
-                self._check_length(text, supports)
-                call = self.build(replace(search, query=text, include=include, exclude=exclude))
-                call = call.with_options(
-                    {**self._options(query), **(self.safe_search if query.safe else {})}
+                self._check_length(each.query, supports)
+                shard = replace(
+                    search, query=each.query, include=each.include, exclude=each.exclude
                 )
-                exchanges.append(Exchange(endpoint, (index,), read, *call, search.count, ignored))
+                call = self.build(shard).with_options(options)
+                request = call.path, call.body, call.query
+                exchanges.append(
+                    Exchange(endpoint, (index,), read, *request, search.count, ignored)
+                )
         return exchanges
 
     def _options(self, query: Query) -> Json:

@@ -1,8 +1,9 @@
 """Steering a provider toward allowed sources: by its own lists, else by operators, else not."""
 
 from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+from copy import replace
+
+from msgspec import Struct
 
 from gateway.core.errors import GatewayError
 from gateway.policy.query import MAX_QUERY, SHORT_QUERY, Steering, compose, intersect
@@ -10,7 +11,7 @@ from gateway.providers.translate.search import Supports
 from gateway.providers.translate.sites import Sites
 
 
-class Steered(NamedTuple):
+class Steered(Struct, frozen=True):
     query: str
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

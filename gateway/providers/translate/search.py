@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
 from enum import Enum, auto
+
+from msgspec import Struct
 
 Locale = Callable[[str, str], str | None]
 """From the caller's lower-case `gl` and `hl` to the provider's code, if it has one."""
@@ -27,8 +28,7 @@ class Dates(Enum):
     RANGE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class DomainLists:
+class DomainLists(Struct, frozen=True):
     """How many domains the provider's own include and exclude fields take."""
 
     include: int = 0
@@ -36,8 +36,7 @@ class DomainLists:
     together: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Supports:
+class Supports(Struct, frozen=True, kw_only=True):
     """On one endpoint. What is not declared here is never sent."""
 
     max_count: int
@@ -56,8 +55,7 @@ class Supports:
         return len(query.split()) <= self.max_words
 
 
-@dataclass(slots=True)
-class Search:
+class Search(Struct):
     endpoint: str
     query: str
     count: int

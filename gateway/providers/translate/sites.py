@@ -2,10 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import ada_url
+from msgspec import Struct
 
 from gateway.core.endpoints import Json
 from gateway.core.turns import pause
@@ -19,7 +18,7 @@ _SITE = re.compile(
 _EMPTY_GROUP = re.compile(r"\(\s*\)")
 
 
-class Site(NamedTuple):
+class Site(Struct, frozen=True):
     domain: str
     path: str
 
@@ -30,8 +29,7 @@ class Site(NamedTuple):
         return not self.path or ada_url.URL(link).pathname.lower().startswith(self.path)
 
 
-@dataclass(frozen=True, slots=True)
-class Sites:
+class Sites(Struct, frozen=True):
     words: str
     """The query without the operators."""
     wanted: tuple[Site, ...] = ()
