@@ -38,10 +38,7 @@ class Finding(NamedTuple):
 def findings_in(text: str, detectors: Sequence[Detector]) -> list[Finding]:
     if len(text) > _WINDOW + _OVERLAP:
         return list(_in_windows(text, detectors))
-    found = []
-    for detector in detectors:
-        for span in detector.find(text):
-            found.append(Finding(*span, detector.action))
+    found = [Finding(*span, each.action) for each in detectors for span in each.find(text)]
     if "%" in text:
         found += _encoded(text, detectors)
     return found

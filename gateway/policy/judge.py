@@ -84,7 +84,8 @@ class Judge:
             return verdict
         if (inside := embedded_links(link)) is None:
             return Verdict(False, f"it holds more than {MAX_EMBEDDED} other URLs")
-        for each in map((self if strict else Judge(self._deny)).link, inside):
+        judge = self if strict else Judge(self._deny)
+        for each in map(judge.link, inside):
             if not each.allowed and (each.host if strict else each.rule):
                 return each
         return verdict

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from copy import replace
-from functools import partial
 
 from msgspec import Struct
 
@@ -69,10 +68,9 @@ def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]
             return [whole]
     # Smaller shards are better where they can be had, since Google then reads all of each.
     readable = (GOOGLE_READS_WORDS + 1 - len(query.split())) // 2
-    if shards := _shards(query, steering, limit, readable) or _shards(
-        query, steering, limit, limit
-    ):
-        return [with_operators(query, shard, deny) for shard in shards]
+    for most in (readable, limit):
+        if shards := _shards(query, steering, limit, most):
+            return [with_operators(query, shard, deny) for shard in shards]
     space = room(steering.required, deny, limit)
     if len(query) > space and (steering.required or deny):
         raise GatewayError(
@@ -88,8 +86,11 @@ def crowds_out_allow_set(query: str, steering: Steering) -> bool:
     """Whether `compose` leaves out an allow set that a shorter query would have had room for."""
     if steering.allow == steering.required or len(query) < SHORT_QUERY:
         return False
-    without = partial(with_operators, allow=steering.required, deny=steering.deny)
-    return compose(query, steering) == [without(query)] and compose("q", steering) != [without("q")]
+
+    def leaves_it_out(text: str) -> bool:
+        return compose(text, steering) == [with_operators(text, steering.required, steering.deny)]
+
+    return leaves_it_out(query) and not leaves_it_out("q")
 
 
 def _shards(query: str, steering: Steering, limit: int, most: int) -> list[list[str]]:

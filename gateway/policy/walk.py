@@ -44,12 +44,12 @@ class Walk:
     def blocks(self, reply: Json, endpoint: Endpoint, limit: int | None) -> Json:
         self.main = endpoint.rows or _first_list(reply)
         loose, blocks = self.loose_fields(reply), {}
-        kept: Any
         for name, value in reply.items():
             self.block = name
             if name == self.main:
-                kept = self.rows(value, limit, endpoint is IMAGES)
-            elif type(value) not in CONTAINERS:
+                blocks[name] = self.rows(value, limit, endpoint is IMAGES)
+                continue
+            if type(value) not in CONTAINERS:
                 kept = value if name in fields.BOOKKEEPING or name in loose else _GONE
             elif name == "knowledgeGraph" and type(value) is dict:
                 kept = self.knowledge_graph(value)
@@ -73,7 +73,7 @@ class Walk:
         kept, decisions, sourced = [], self.decisions, self.block in fields.PROMPT_BLOCKS
         for row in rows:
             pause()
-            self.begin_row()
+            self.first_pass, self.last_refusal = None, NO_SOURCE
             if type(row) is not dict:
                 link, title, passed = row, None, row if self.passes(row) else _GONE
             else:
@@ -96,9 +96,6 @@ class Walk:
             passed = (verdict for _, _, verdict in decisions.rows if verdict.allowed)
             decisions.by_breadcrumb = sum(v.by_breadcrumb for v in islice(passed, len(kept)))
         return kept
-
-    def begin_row(self) -> None:
-        self.first_pass, self.last_refusal = None, NO_SOURCE
 
     def knowledge_graph(self, graph: Json) -> Any:
         # The description comes from one site, and the entity belongs to another.
@@ -234,10 +231,7 @@ class Walk:
 
     def passes_in_text(self, link: str, is_image: bool) -> bool:
         """Judge a link in a page's text. These are never resolved, so none goes in `opaque`."""
-        verdict = self.policy.media.link(link) if is_image else self.judge(link)
-        if not verdict.allowed:
-            self.refuse(verdict)
-        return verdict.allowed
+        return self.shows(link) if is_image else self.accepts(self.judge(link))
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:
         host = breadcrumb_host(item.get("displayedLink"))
@@ -252,7 +246,9 @@ class Walk:
         return OPAQUE
 
     def shows(self, media: object) -> bool:
-        verdict = self.policy.media.link(media)
+        return self.accepts(self.policy.media.link(media))
+
+    def accepts(self, verdict: Verdict) -> bool:
         if not verdict.allowed:
             self.refuse(verdict)
         return verdict.allowed

@@ -1,6 +1,6 @@
 """Serper. Callers already speak its language, so requests and replies pass through."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,14 +9,7 @@ import httpx
 from gateway.core.endpoints import SCRAPE, Endpoint, Json
 from gateway.core.turns import pause
 from gateway.policy.query import Steering, compose, crowds_out_allow_set
-from gateway.providers.base import (
-    X_API_KEY,
-    Exchange,
-    Problem,
-    Provider,
-    WrongShape,
-    json_body,
-)
+from gateway.providers.base import X_API_KEY, Exchange, Problem, Provider, WrongShape, json_body
 from gateway.providers.retry_after import whole_seconds
 from gateway.providers.tbs import format_tbs
 from gateway.query import Feature, PageRequest, Query
@@ -35,10 +28,9 @@ class Serper(Provider, frozen=True):
             for index, query in enumerate(queries)
             for text in compose(query.text, steerings[index])
         ]
-        path, fits = f"/{endpoint.name}", partial(_is_result, endpoint)
         # A batch is one call, unless it is sharded.
         groups = [calls] if len(calls) == len(queries) else [[call] for call in calls]
-        exchanges = [_exchange(endpoint, path, fits, group) for group in groups]
+        exchanges = [_exchange(endpoint, group) for group in groups]
         for exchange in exchanges:
             if queries[0].vendor != self.name:
                 exchange.ignored = tuple(queries[0].extras)
@@ -47,7 +39,7 @@ class Serper(Provider, frozen=True):
         return exchanges
 
     def plan_read(self, request: PageRequest) -> Exchange:
-        return _exchange(SCRAPE, "/", _is_page, [(0, {**request.extras, "url": request.url})])
+        return _exchange(SCRAPE, [(0, {**request.extras, "url": request.url})])
 
 
 def _parameters(query: Query, text: str) -> Json:
@@ -69,32 +61,28 @@ def _parameters(query: Query, text: str) -> Json:
     return {**extras, **{name: value for name, value in given.items() if value is not None}}
 
 
-def _exchange(
-    endpoint: Endpoint, path: str, fits: Callable[[Json], bool], calls: list[tuple[int, Json]]
-) -> Exchange:
+def _exchange(endpoint: Endpoint, calls: list[tuple[int, Json]]) -> Exchange:
     pause()
     items, parameters = zip(*calls, strict=True)
-    read = partial(_read, endpoint, fits, len(items))
+    path = "/" if endpoint is SCRAPE else f"/{endpoint.name}"
     body = json_body(parameters if len(items) > 1 else parameters[0])
-    return Exchange(endpoint, items, read, path, body)
+    return Exchange(endpoint, items, partial(_read, endpoint, len(items)), path, body)
 
 
-def _read(endpoint: Endpoint, fits: Callable[[Json], bool], count: int, data: Any) -> list[Json]:
+def _read(endpoint: Endpoint, count: int, data: Any) -> list[Json]:
     # One search answered by an array of one is still that search's reply.
     replies = data if isinstance(data, list) else [data]
     if len(replies) != count:
         raise WrongShape("does not have one element per search")
     for reply in replies:
-        if not isinstance(reply, dict) or not fits(reply):
+        if not isinstance(reply, dict) or not _has_shape(endpoint, reply):
             raise WrongShape(f"does not have the shape of /{endpoint.name}")
     return replies
 
 
-def _is_page(reply: Json) -> bool:
-    return isinstance(reply.get("text", reply.get("markdown")), str)
-
-
-def _is_result(endpoint: Endpoint, reply: Json) -> bool:
+def _has_shape(endpoint: Endpoint, reply: Json) -> bool:
+    if endpoint is SCRAPE:
+        return isinstance(reply.get("text", reply.get("markdown")), str)
     if endpoint.rows in reply:
         return isinstance(reply[endpoint.rows], list)
     # A page can lack its main list, but an error inside a 200 must not pass for an empty page.

@@ -11,7 +11,6 @@ __all__ = ["ListError", "RuleList", "parse_list"]
 
 _FORMATS = (dns, goggles, unread, adblock, ublacklist, plain)
 """Each has a `read` that returns False for a line that is not its own."""
-_READERS: list[Callable[[str, int, RuleList], bool]] = [each.read for each in _FORMATS]
 # Nearly every line of a big list is one of these, and needs no normalising.
 _COMMON_LINE = re.compile("|".join((plain.COMMON, adblock.COMMON, ublacklist.COMMON, dns.COMMON)))
 _INLINE_COMMENT = re.compile(r"\s+(?:[#!;]|//).*")
@@ -49,6 +48,6 @@ def _read_line(line: str, number: int, found: RuleList) -> None:
     if len(line) > MAX_LINE:
         raise Skip("overlong line")
     line = _INLINE_COMMENT.sub("", line)
-    for read in _READERS:
-        if read(line, number, found):
+    for module in _FORMATS:
+        if module.read(line, number, found):
             return

@@ -33,7 +33,7 @@ class RuleList:
         """Where a table's names were read from."""
         self.origin = ""
         """Of a zone file."""
-        self._patterns = 0
+        self._pattern_count = 0
 
     def __len__(self) -> int:
         parts = self.rules, self.rules.exceptions, self.boosted, self.downranked
@@ -46,8 +46,8 @@ class RuleList:
     def add(
         self, pattern: Pattern, *, exception: bool = False, into: RuleSet | None = None
     ) -> None:
-        self._patterns += not pattern.is_whole_domain
-        if self._patterns > MAX_PATTERNS:
+        self._pattern_count += not pattern.is_whole_domain
+        if self._pattern_count > MAX_PATTERNS:
             raise ListError(f"has more than {MAX_PATTERNS:,} path or single-host rules; split it")
         if exception:
             into = self.rules.exceptions = self.rules.exceptions or RuleSet(self.rules.file)
