@@ -1,4 +1,4 @@
-"""Which addresses are on the public internet."""
+"""Checks of whether an address or a link is on the public internet."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from gateway.policy.hosts import ORDINARY_LINK
 Address = IPv4Address | IPv6Address
 
 PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".home.arpa", ".localdomain")
-# Spelt out, since `is_global` passes some of these and differs between Python versions.
+# Listed here because `is_global` passes some of these, and differs between Python versions.
 _NOT_PUBLIC = [
     ip_network(network)
     for network in (
@@ -40,7 +40,7 @@ def literal_address(host: str) -> Address | None:
 
 
 def points_inward(link: str) -> bool:
-    """Whether fetching this, however it is spelt, could reach the fetcher's own network."""
+    """Say whether fetching a link, however it is spelt, could reach the fetcher's own network."""
     if ordinary := ORDINARY_LINK.fullmatch(link):
         return ordinary[1].endswith(PRIVATE_SUFFIXES)
     try:

@@ -1,4 +1,4 @@
-"""What the filter decided about one reply."""
+"""The record of what the filter decided about one reply."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
@@ -13,13 +13,13 @@ from gateway.policy.verdict import OPAQUE, Verdict
 class Fate(Enum):
     DELIVERED = auto()
     CUT = auto()
-    """It passed, but enough rows came before it."""
+    """The row passed, but was beyond the limit on rows."""
     REFUSED = auto()
     UNRESOLVED = auto()
 
 
 class Candidate(NamedTuple):
-    """A row of the main list."""
+    """A row of the reply's main list, and what became of it."""
 
     link: str | None
     title: str | None
@@ -34,20 +34,20 @@ class Decisions(Struct):
     filtered: int = 0
     unresolved: int = 0
     by_breadcrumb: int = 0
-    """Of those delivered."""
+    """How many delivered rows were judged by their displayed host, since their link is opaque."""
     refusals: dict[Verdict, None] = {}
-    """From any block, each once, in order."""
+    """The distinct refusals from every block, in order, up to `walk.MAX_REFUSALS`."""
     cut: int = 0
-    """Rows that passed, but after enough others."""
+    """How many rows passed but were beyond the limit on rows."""
 
     @classmethod
     def on_url(cls, url: str, verdict: Verdict) -> Decisions:
-        """For a URL that the caller named."""
+        """Record the verdict on a URL that the caller named."""
         refusals = {} if verdict.allowed else {verdict: None}
         return cls([(url, None, verdict)], delivered=int(verdict.allowed), refusals=refusals)
 
     def overturn(self, link: str, verdict: Verdict) -> None:
-        """Refuse a delivered row after all, for where its page turned out to be."""
+        """Refuse a delivered row, because reading its page led to a refused URL."""
         for index, (own, title, earlier) in enumerate(self.rows):
             if own == link and earlier.allowed:
                 self.rows[index] = own, title, verdict
@@ -65,10 +65,11 @@ class Filtered(Struct, frozen=True):
     reply: Json
     decisions: Decisions
     opaque: list[str]
-    """Links that are worth resolving, in order."""
+    """The opaque links that are worth resolving, in order."""
 
 
 def fates(verdicts: Iterable[Verdict], delivered: int) -> Iterator[Fate]:
+    """Yield each row's fate, given that only the first `delivered` passing rows were sent."""
     passed = 0
     for verdict in verdicts:
         passed += verdict.allowed

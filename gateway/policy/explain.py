@@ -1,4 +1,4 @@
-"""A verdict spelt out for an operator, on the command line or in the console."""
+"""Explaining a verdict to an operator, on the command line or in the console."""
 
 import re
 
@@ -8,7 +8,7 @@ from gateway.policy.verdict import Verdict, closed
 
 
 def as_link(text: str) -> str:
-    """People paste bare domains."""
+    """Add `https://` if there is no scheme, since people paste bare domains."""
     return text.strip() if re.match(r"[^/?#]*://", text) else f"https://{text.strip()}"
 
 

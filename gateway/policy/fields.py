@@ -1,4 +1,4 @@
-"""What a field of a reply holds, told from its name and its value."""
+"""Telling what a field of a reply holds, from its name and its value."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ TEXT_FIELDS = _names("""
 """)
 PROMPT_BLOCKS = _names("searchParameters searchInformation relatedSearches suggestions")
 BOOKKEEPING = _names("credits ll nextPageToken retryAfter")
-# Unrelated facts about one page, so a refused URL among them takes only itself.
+# These objects hold unrelated facts about one page, so a refused URL removes only its own field.
 BAGS = _names("attributes metadata jsonld")
 FROM_DESCRIPTION_LINK = _names("description descriptionSource descriptionLink attributes")
 _PROMPT_FIELDS = _names("question query position")
@@ -73,7 +73,7 @@ _cached_role = lru_cache(maxsize=1024)(_role_of)
 
 
 def is_url(text: str) -> bool:
-    """Whether the whole of a string is a URL, well-formed or not."""
+    """Say whether the whole string is a URL, well-formed or not."""
     return (":" in text or "//" in text) and _URL.fullmatch(text, 0, MAX_LINK + 1) is not None
 
 
@@ -84,7 +84,7 @@ def is_link(role: Role, value: object) -> bool:
 
 
 def own_links(item: Json) -> Iterator[object]:
-    """The links among an object's own fields, lists of bare links included."""
+    """Yield the links in an object's own fields, including lists of bare links."""
     for name, value in item.items():
         if name not in TEXT_FIELDS:
             role = role_of(name)
@@ -95,7 +95,7 @@ def own_links(item: Json) -> Iterator[object]:
 
 
 def is_prompt(item: Json, block: str) -> bool:
-    """A question or query of Google's own, with no answer attached."""
+    """Say whether an item is a question or query that Google suggests, with no answer."""
     allowed = _SUGGESTION_FIELDS if block == "suggestions" else _PROMPT_FIELDS
     for name, value in item.items():
         if type(value) in CONTAINERS or (name not in allowed and value != ""):
@@ -109,17 +109,17 @@ def has_long_label(item: Json) -> bool:
 
 
 def labelled_hosts(item: Json) -> Iterator[str]:
-    """The hosts that an item's labels say it is from."""
+    """Yield the hosts that an item's labels say it is from."""
     for name in _LABELS:
         if isinstance(label := item.get(name), str):
             yield from hosts_in_label(label)
-    # A title may be about any site. Only a part that is a host and nothing else names its own.
+    # A title may mention any site, so only a part that is just a host counts as the source.
     if isinstance(title := item.get("title"), str) and "." in title:
         yield from filter(None, map(breadcrumb_host, _TITLE_BREAK.split(title)))
 
 
 def labelled_names(item: Json) -> Iterator[str]:
-    """The sites that an item's labels name without a suffix: `bestbuy` for `Best Buy - Outlet`."""
+    """Yield the sites that labels name without a suffix: `bestbuy` for `Best Buy - Outlet`."""
     for field in ("source", "descriptionSource"):
         if isinstance(label := item.get(field), str):
             for part in _TITLE_BREAK.split(label):

@@ -1,4 +1,4 @@
-"""The filter: what may be delivered of a search's reply, or of a page."""
+"""The filter, which removes from a search's reply or a page what the policy refuses."""
 
 import re
 
@@ -14,16 +14,16 @@ from gateway.policy.walk import Walk
 def filter_reply(
     reply: Json, endpoint: Endpoint, policy: EndpointPolicy, limit: int | None = None
 ) -> Filtered:
-    """What may be delivered of a search's reply, with its main list then cut to `limit` rows."""
+    """Filter a search's reply, then cut its main list to `limit` rows."""
     walk = Walk(policy, Decisions())
     blocks = walk.blocks(visible(reply) if policy.restricted else reply, endpoint, limit)
-    # Where breadcrumbs decide, a page whose rows are all settled waits for nothing.
+    # If displayed hosts are trusted and decided every row, no link is worth waiting to resolve.
     settled = policy.trust_displayed_link and not walk.decisions.unresolved
     return Filtered(blocks, walk.decisions, [] if settled else walk.opaque)
 
 
 def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
-    """What may be delivered of a page. Its URL has passed, and is the source of its text."""
+    """Filter a page. Its URL has already passed, and counts as the source of its text."""
     walk = Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
     reply = without_hidden(reply) if policy.restricted else reply
     page = dict(walk.members(reply, True, 0, all_links=True))
@@ -34,7 +34,7 @@ def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
 
 
 def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> tuple[str, Verdict] | None:
-    """The refusal, if a page calls itself, or its scraper calls it, by a URL that does not pass."""
+    """Return the URL and verdict if the page's metadata gives it a URL that is refused."""
     metadata = reply.get("metadata")
     claims = [metadata.get(name) for name in ("og:url", "url")] if type(metadata) is dict else []
     for claim in claims:

@@ -1,4 +1,4 @@
-"""Links on Google's domains that stand for a page somewhere else."""
+"""Unwrapping links on Google's domains that stand for a page somewhere else."""
 
 import re
 from collections.abc import Container
@@ -23,7 +23,7 @@ _GOOGLE_TLDS = """
     com.ua com.uy com.vc com.vn
 """
 _GOOGLE = frozenset(_GOOGLE_TLDS.split())
-# Elsewhere (sites.google.com, say) anyone can publish a page at a wrapper's path.
+# On other subdomains, such as sites.google.com, anyone can publish a page at a wrapper's path.
 _REDIRECTORS = frozenset({"", "www.", "images.", "maps.", "news.", "scholar.", "translate."})
 _TRANSLATE = ".translate.goog"
 _AMP_CACHE = ".cdn.ampproject.org"
@@ -43,9 +43,9 @@ _ABSOLUTE = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 class Wrapper(Struct, frozen=True):
     targets: tuple[str, ...]
     opaque: bool = False
-    """It also names a target that only Google can read."""
+    """The link also has a target that only Google can decode."""
     transparent: bool = True
-    """Its own host shows nothing but the targets."""
+    """The link's host shows only the targets, so it need not be in an allow set itself."""
 
 
 def is_google(host: str) -> bool:
@@ -64,6 +64,7 @@ def is_mirror(host: str) -> bool:
 
 
 def redirect_targets(url: ada_url.URL, host: str) -> tuple[str, ...]:
+    """Return the targets of a `/url` redirect, or nothing if the link is not a readable one."""
     wrapper = unwrap(url, host) if url.pathname == "/url" and is_google(host) else None
     return wrapper.targets if wrapper and wrapper.transparent and not wrapper.opaque else ()
 
@@ -89,7 +90,7 @@ def unwrap(url: ada_url.URL, host: str) -> Wrapper | None:
 
 
 def parameters(url: ada_url.URL, names: Container[str]) -> list[str]:
-    """The values of these, less the blank ones."""
+    """Return the non-blank values of the named query parameters."""
     # parse_qs takes five times as long, and ada_url raises on an escape that is not UTF-8.
     return [value for name, value in Url(f"q:{url.search}").query_pairs if value and name in names]
 
@@ -99,7 +100,7 @@ def with_scheme(target: str) -> str:
 
 
 def _undash(label: str) -> str:
-    """Google fits a host into one label by doubling its hyphens and writing dots as hyphens."""
+    """Decode a host that Google fitted into one label, with `--` for `-` and `-` for `.`."""
     return "-".join(part.replace("-", ".") for part in label.split("--"))
 
 

@@ -1,4 +1,4 @@
-"""The query guard: what may not leave in a caller's text, and what is done about it. Pure."""
+"""The query guard, which finds and redacts what must not leave in a caller's text."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -54,7 +54,7 @@ def redacted(text: str, findings: Sequence[Finding]) -> str:
 
 
 def _in_windows(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
-    """So that a long field takes turns. The overlap is longer than a private key."""
+    """Search a long text in windows, pausing between them. They overlap by a whole private key."""
     for offset in range(0, len(text), _WINDOW):
         pause()
         for found in findings_in(text[offset : offset + _WINDOW + _OVERLAP], detectors):
@@ -62,7 +62,7 @@ def _in_windows(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
 
 
 def _encoded(text: str, detectors: Sequence[Detector]) -> Iterator[Finding]:
-    """Decoding moves every offset, so the whole word stands for what it hides."""
+    """Search percent-encoded words. A finding covers the whole word, as decoding moves offsets."""
     for word in _WORD.finditer(text):
         if (plain := unquote(unquote(word[0]))) != word[0]:
             for detector in detectors:

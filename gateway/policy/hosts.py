@@ -13,7 +13,7 @@ import idna
 _REST = r"(?:[/?#][^\\\x00-\x1f\x7f-\x9f]*)?"
 _UNAMBIGUOUS_LINK = re.compile(rf"[hH][tT][tT][pP][sS]?://([^/?#@%\\\x00-\x20\x7f-\x9f]+){_REST}")
 ORDINARY_NAME = r"((?:(?!xn--|-)[a-z0-9-]{1,63}+(?<!-)\.){1,3}[a-z]{2,24})"
-"""Nearly every name looks like this, and every parser leaves it as it is."""
+"""A pattern for the common kind of host name, which every parser leaves as it is."""
 ORDINARY_LINK = re.compile(rf"https?://{ORDINARY_NAME}{_REST}")
 _HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)*|\[[0-9a-f:]+\]")
 _LABEL = re.compile(r"[a-z0-9-]+")
@@ -39,7 +39,7 @@ _NOT_A_DOMAIN = (
 
 
 def normalize_domain(entry: str) -> str:
-    """A rule's domain in lower-case ASCII. The ValueError says what to fix."""
+    """Return a rule's domain in lower-case ASCII, or raise a ValueError that says what to fix."""
     name = normalize_suffix(entry)
     if "." not in name:
         raise ValueError("is a single label; write a whole domain, or use the *_tlds keys")
@@ -47,7 +47,7 @@ def normalize_domain(entry: str) -> str:
 
 
 def normalize_suffix(entry: str) -> str:
-    """As `normalize_domain`, but a top-level domain will do."""
+    """Do as `normalize_domain`, but accept a top-level domain too."""
     for pattern, problem in _NOT_A_DOMAIN:
         if re.search(pattern, entry):
             raise ValueError(problem)
@@ -93,7 +93,7 @@ def _is_punycode(encoded: str) -> bool:
 
 
 def host_of(link: object) -> str | None:
-    """The host of a well-formed http(s) link, as a browser reads it."""
+    """Return the host of a well-formed http(s) link, as a browser reads it."""
     if not isinstance(link, str) or len(link) > MAX_LINK:
         return None
     if ordinary := ORDINARY_LINK.fullmatch(link):
@@ -130,14 +130,14 @@ def _check_international(name: str) -> None:
 
 
 def suffixes(host: str) -> Iterator[str]:
-    """The host, then each domain above it."""
+    """Yield the host, then each domain above it."""
     while host:
         yield host
         host = host.partition(".")[2]
 
 
 def without_suffix(domain: str) -> str:
-    """`shop.example` of `shop.example.com` or `shop.example.co.uk`."""
+    """Remove the public suffix: `shop.example.com` and `shop.example.co.uk` give `shop.example`."""
     return _PUBLIC_SUFFIX.sub("", domain)
 
 
@@ -151,11 +151,11 @@ _BREADCRUMB = re.compile(rf"\s*(?:https?://)?({_NAME})\s*(?:[/›>]|\Z)", re.IGN
 
 
 def hosts_in_label(label: str) -> list[str]:
-    """The hosts that a label such as `Newegg.com - A-Tech` names."""
+    """Return the hosts named in a label such as `Newegg.com - A-Tech`."""
     return [host for name in _NAMES.findall(label) if (host := host_of_authority(name))]
 
 
 def breadcrumb_host(breadcrumb: object) -> str | None:
-    """The host that `https://a.example › docs` starts with. `1.2K likes` has none."""
+    """Return the host that `https://a.example › docs` starts with. `1.2K likes` has none."""
     match = _BREADCRUMB.match(breadcrumb) if isinstance(breadcrumb, str) else None
     return host_of_authority(match[1]) if match else None

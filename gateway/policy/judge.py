@@ -1,4 +1,4 @@
-"""The verdict on one link."""
+"""Judging one link against a policy's rules."""
 
 from collections.abc import Sequence
 from copy import replace
@@ -22,14 +22,14 @@ _INLINE_IMAGE = Verdict(True, "inline image")
 
 
 class AllowSet(Struct, frozen=True):
-    """All of one policy's `include_*` keys."""
+    """The rules from all of one policy's `include_*` keys. A page must match one of them."""
 
     policy: str
     rule_sets: tuple[RuleSet, ...]
 
 
 class Judge:
-    """A page must be in no deny set and in every allow set."""
+    """A judge of links. To pass, a page must be in no deny set and in every allow set."""
 
     def __init__(
         self,
@@ -40,33 +40,33 @@ class Judge:
         """The first of `ranks` that covers an allowed page gives it its rank."""
         self.ranks = ranks
         self.has_rules = bool(deny or allow)
-        """Whether it could refuse any source."""
+        """Whether any rule could refuse a source."""
         self._deny = deny
         self._allow = allow
         rule_sets = [*deny, *(rules for each in allow for rules in each.rule_sets)]
         rule_sets += (rules for _, rules in ranks)
         self._with_paths = [rules for rules in rule_sets if rules.patterns or rules.exceptions]
-        self._open = not rule_sets
+        self._unrestricted = not rule_sets
         self._by_origin: dict[str, Verdict] = {}
 
     def narrowed(self, deny: Sequence[RuleSet], allow: Sequence[AllowSet] = ()) -> Self:
-        """A judge with more rules. The lists that this one has are shared, not copied."""
+        """Return a judge with more rules. It shares this one's lists and does not copy them."""
         return type(self)([*self._deny, *deny], [*self._allow, *allow], self.ranks)
 
     def link(self, link: object, depth: int = 0) -> Verdict:
-        # Most links share their whole site's verdict, and need only a glance at their path.
+        # Most links share their site's verdict, so the path is only checked for odd characters.
         if type(link) is str and len(link) <= MAX_LINK and "\\" not in link and link.isprintable():
             origin = link[: link.find("/", 8) + 1]
-            if verdict := self._by_origin.get(origin) or self._site(origin):
+            if verdict := self._by_origin.get(origin) or self._judge_origin(origin):
                 return verdict
-        return self._page(link, depth)
+        return self._judge_page(link, depth)
 
     def host(self, host: str) -> Verdict | None:
-        """The verdict on every page of a host, or None if it depends on the page."""
+        """Return the verdict on every page of a host, or None if it depends on the page."""
         return None if self._with_paths and self._reads_path(host) else self.decide(host)
 
     def denies_every_page(self, host: str) -> bool:
-        """For a host of which some rule reads the path. Another may still refuse all of it."""
+        """Say whether a rule denies the whole host, even though other rules depend on the path."""
         denies = (
             rules
             for rules in self._deny
@@ -75,9 +75,10 @@ class Judge:
         return any(rules.match(host, (), refusing=True) for rules in denies)
 
     def to_fetch(self, link: str, *, by_scraper: bool = False) -> Verdict:
-        """On a URL that is to be read. Any host may be a proxy, so every URL inside it counts.
+        """Judge a URL that is about to be fetched.
 
-        A scraper follows redirects unseen, so for one they must be in the allow sets too.
+        Any host may be a proxy, so every URL inside it is checked against the deny sets. A scraper
+        follows redirects unseen, so with `by_scraper` they must be in the allow sets too.
         """
         verdict, strict = self.link(link), by_scraper and bool(self._allow)
         if not (verdict.allowed and (self._deny or strict)):
@@ -91,7 +92,7 @@ class Judge:
         return verdict
 
     def denial_of_name(self, name: str) -> Verdict | None:
-        """On a label such as `Best Buy`, which names a site without its suffix."""
+        """Return any denial of a site named without its suffix, such as `bestbuy`."""
         domains = (domain for rules in self._deny for domain in rules.domains_named(name))
         return next(filter(None, map(self.denial, domains)), None)
 
@@ -120,33 +121,33 @@ class Judge:
     def _reads_path(self, host: str) -> bool:
         return any(rules.reads_path(host) for rules in self._with_paths)
 
-    def _site(self, origin: str) -> Verdict | None:
-        """The verdict on every link that starts like this, if there is one. It is remembered."""
+    def _judge_origin(self, origin: str) -> Verdict | None:
+        """Return and cache the verdict that all links with this origin share, if there is one."""
         pause()
         if len(origin) > _LONGEST_ORIGIN or (host := host_of(origin)) is None:
             return None
         if may_wrap(host):
             return None
-        verdict = Verdict(True, UNRESTRICTED, host) if self._open else self.host(host)
+        verdict = Verdict(True, UNRESTRICTED, host) if self._unrestricted else self.host(host)
         if verdict:
             if len(self._by_origin) >= _REMEMBERED_HOSTS:
                 self._by_origin.clear()
             self._by_origin[origin] = verdict
         return verdict
 
-    def _page(self, link: object, depth: int) -> Verdict:
+    def _judge_page(self, link: object, depth: int) -> Verdict:
         pause()
-        if self._open:
-            # The host is still found, for a later policy to be tried on.
+        if self._unrestricted:
+            # Record the host anyway, so that the history can be replayed under another policy.
             found = _HOST_FINDER.link(link)
             return Verdict(True, UNRESTRICTED, found.host if found.allowed else None)
         if type(link) is not str or (host := host_of(link)) is None:
             return MALFORMED
         if may_wrap(host) and (wrapper := unwrap(link, host)):
-            return self._wrapped(wrapper, link, host, depth)
+            return self._judge_wrapper(wrapper, link, host, depth)
         return self.host(host) or self.decide(host, path_readings(link))
 
-    def _wrapped(self, wrapper: Wrapper, link: str, host: str, depth: int) -> Verdict:
+    def _judge_wrapper(self, wrapper: Wrapper, link: str, host: str, depth: int) -> Verdict:
         if depth == MAX_WRAPPING:
             return Verdict(False, f"wrapped more than {MAX_WRAPPING} deep", host)
         verdicts = [self.link(target, depth + 1) for target in wrapper.targets]
@@ -160,12 +161,12 @@ class Judge:
 
 
 class MediaJudge(Judge):
-    """For images and video, which clients fetch unasked: inward addresses never pass."""
+    """A judge of images and video. Clients fetch those unasked, so private addresses never pass."""
 
-    def _site(self, origin: str) -> Verdict | None:
-        return None if points_inward(origin) else super()._site(origin)
+    def _judge_origin(self, origin: str) -> Verdict | None:
+        return None if points_inward(origin) else super()._judge_origin(origin)
 
-    def _page(self, link: object, depth: int) -> Verdict:
+    def _judge_page(self, link: object, depth: int) -> Verdict:
         if isinstance(link, str):
             if link[:11].lower() == "data:image/":
                 return _INLINE_IMAGE
@@ -173,7 +174,7 @@ class MediaJudge(Judge):
                 return MALFORMED
             if points_inward(link):
                 return Verdict(False, INWARD, host_of(link))
-        return super()._page(link, depth)
+        return super()._judge_page(link, depth)
 
 
 _HOST_FINDER = Judge([RuleSet("")])

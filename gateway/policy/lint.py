@@ -14,7 +14,7 @@ from gateway.policy.rules import Rule, RuleSet
 _TYPICAL_QUERY = "x" * 40
 MAX_LINTED = 20_000
 """Longer lists are not searched for dead rules."""
-_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 def warnings(policy: Policy) -> Iterator[str]:
@@ -25,7 +25,7 @@ def warnings(policy: Policy) -> Iterator[str]:
         if governs := [parent.name for parent in parents if parent.governs(ENDPOINTS[name])]:
             yield f"exempts /{name} from its own rules only; those of {governs[0]} still apply"
     yield from _dead_rules(policy, own)
-    yield from _steering(policy)
+    yield from _steering_warnings(policy)
 
 
 def list_warnings(parsed: RuleList) -> Iterator[str]:
@@ -42,35 +42,37 @@ def list_warnings(parsed: RuleList) -> Iterator[str]:
 def _dead_rules(policy: Policy, own: Layer) -> Iterator[str]:
     # A public deny list is expected to overlap itself and to miss the allow set.
     written = [rules for rules in own.deny if rules.file.lower().endswith(".toml")]
-    groups = [_never_admits(policy, rules) for rules in own.allow if len(rules) <= MAX_LINTED]
-    groups += [_never_refuses(policy, rules) for rules in written]
-    groups += [_lifts_nothing(rules) for rules in (*own.allow, *own.deny)]
+    groups = [_dead_allow_rules(policy, rules) for rules in own.allow if len(rules) <= MAX_LINTED]
+    groups += [_dead_deny_rules(policy, rules) for rules in written]
+    groups += [_useless_exceptions(rules) for rules in (*own.allow, *own.deny)]
     for group in map(list, groups):
-        yield from (f"dead rule {text}" for text in group[:_SHOWN])
-        if len(group) > _SHOWN:
-            yield f"and {len(group) - _SHOWN:,} more dead rules like it"
+        yield from (f"dead rule {text}" for text in group[:_MAX_SHOWN])
+        if len(group) > _MAX_SHOWN:
+            yield f"and {len(group) - _MAX_SHOWN:,} more dead rules like it"
 
 
-def _never_admits(policy: Policy, rules: RuleSet) -> Iterator[str]:
+def _dead_allow_rules(policy: Policy, rules: RuleSet) -> Iterator[str]:
     parents = [layer for layer in policy.layers[:-1] if layer.enforced]
     for rule in _rules(rules):
         if denial := _denied_whole([*parents, policy.layers[-1]], rule.text):
             yield f"{rule}: denied by {denial}"
-        elif outside := _outside(parents, rule.text):
+        elif outside := _excluding_layer(parents, rule.text):
             yield f"{rule}: not in the allow set of {outside}"
-        elif wider := _wider(rules, rule.text):
+        elif wider := _wider_rule(rules, rule.text):
             yield f"{rule}: {wider} covers it already"
 
 
-def _never_refuses(policy: Policy, rules: RuleSet) -> Iterator[str]:
+def _dead_deny_rules(policy: Policy, rules: RuleSet) -> Iterator[str]:
     for rule in _rules(rules):
-        if wider := _wider(rules, rule.text):
+        if wider := _wider_rule(rules, rule.text):
             yield f"{rule}: {wider} covers it already"
-        elif outside := _outside([layer for layer in policy.layers if layer.enforced], rule.text):
+        elif outside := _excluding_layer(
+            [layer for layer in policy.layers if layer.enforced], rule.text
+        ):
             yield f"{rule}: not in the allow set of {outside}, so it only affects media"
 
 
-def _lifts_nothing(rules: RuleSet) -> Iterator[str]:
+def _useless_exceptions(rules: RuleSet) -> Iterator[str]:
     if rules.exceptions is not None and len(rules) <= MAX_LINTED:
         hosts = set(rules.hosts())
         covered = {domain for host in hosts for domain in suffixes(host)}
@@ -84,7 +86,7 @@ def _rules(rules: RuleSet) -> list[Rule]:
 
 
 def _denied_whole(layers: Sequence[Layer], domain: str) -> Rule | None:
-    """A rule that denies this domain with every page and subdomain."""
+    """Return a rule that denies this domain with every page and subdomain."""
     for rules in (rules for layer in layers for rules in layer.deny):
         if rule := rules.domain_rule(domain):
             lifted = [
@@ -99,12 +101,12 @@ def _overlap(first: str, second: str) -> bool:
     return within(first, second) or within(second, first)
 
 
-def _wider(rules: RuleSet, domain: str) -> Rule | None:
+def _wider_rule(rules: RuleSet, domain: str) -> Rule | None:
     return rules.match(domain.partition(".")[2], (), refusing=False) if not rules.patterns else None
 
 
-def _outside(layers: Sequence[Layer], domain: str) -> str | None:
-    """The first layer whose allow set has nothing at, above or below this domain."""
+def _excluding_layer(layers: Sequence[Layer], domain: str) -> str | None:
+    """Name the first layer whose allow set has nothing at, above or below this domain."""
     for layer in layers:
         hosts = layer.allowed_hosts()
         if hosts and not any(_overlap(domain, host) for host in hosts):
@@ -112,7 +114,7 @@ def _outside(layers: Sequence[Layer], domain: str) -> str | None:
     return None
 
 
-def _steering(policy: Policy) -> Iterator[str]:
+def _steering_warnings(policy: Policy) -> Iterator[str]:
     applied = policy.enforced[SEARCH]
     steering = applied.steering
     if steering is NO_STEERING:

@@ -26,7 +26,10 @@ def narrowing_of(include: RuleSet | None, exclude: RuleSet | None) -> Narrowing 
 
 
 def read_sources(name: str, entries: object) -> RuleSet:
-    """Hosts, `*.host`, `*.tld`, paths and whole URLs. The ValueError follows the field's name."""
+    """Parse a caller's hosts, `*.host`, `*.tld`, paths and whole URLs.
+
+    A ValueError's message is written to follow the field's name.
+    """
     if isinstance(entries, str):
         entries = entries.replace(",", " ").split(maxsplit=MAX_ENTRIES)
     if not isinstance(entries, list):

@@ -16,11 +16,11 @@ from gateway.policy.rules import RuleSet
 from gateway.policy.verdict import closed
 
 MAX_STEERED = 1000
-"""No provider takes a wider allow set than this, so it is not spelt out."""
+"""The largest allow set that is used to steer a query. No provider takes a larger one."""
 
 
 class Layer(Struct, frozen=True, eq=False):
-    """One policy file. None means that it leaves the setting to its parent."""
+    """One policy file. A setting that is None is left to the parent."""
 
     name: str
     allow: tuple[RuleSet, ...] = ()
@@ -46,7 +46,7 @@ class Layer(Struct, frozen=True, eq=False):
         return bool(ruled) and endpoint.name not in self.exempt_endpoints
 
     def allowed_hosts(self) -> Sequence[str] | None:
-        """The allow set spelt out, unless there is none or it is too wide."""
+        """List the allow set's hosts. Return None if it is empty or too wide to list."""
         if not 0 < sum(map(len, self.allow)) <= MAX_STEERED:
             return None
         if any(rules.any_suffix for rules in self.allow):
@@ -56,7 +56,7 @@ class Layer(Struct, frozen=True, eq=False):
 
 
 class EndpointPolicy(Struct, frozen=True):
-    """What a policy asks of one endpoint."""
+    """The rules and settings that a policy applies to one endpoint."""
 
     permitted: bool
     restricted: bool
@@ -70,11 +70,11 @@ class EndpointPolicy(Struct, frozen=True):
 
     @property
     def needs_real_links(self) -> bool:
-        """Whether most rows hang on resolving opaque links, which is then worth a longer wait."""
+        """Whether most rows depend on resolving opaque links, which is then worth a longer wait."""
         return self.needs_source or not self.trust_displayed_link
 
     def narrowed(self, narrowing: Narrowing | None) -> EndpointPolicy:
-        """With a caller's own sources as one more layer, which can only refuse more."""
+        """Add a caller's own sources as one more layer, which can only refuse more."""
         if narrowing is None:
             return self
         deny = [narrowing.exclude] if narrowing.exclude else []
@@ -100,7 +100,7 @@ class Policy:
         self.route = next((layer.route for layer in reversed(enforcing) if layer.route), ())
         self.safe_search = any(layer.safe_search for layer in enforcing)
         self.judge = _judges(layers)[0]
-        """Every layer's rules, whatever its mode and exemptions."""
+        """A judge with every layer's rules, whatever the layer's mode and exemptions."""
         self.enforced = self._by_endpoint(enforcing)
         self.reported: dict[Endpoint, EndpointPolicy] = {}
         """What would apply if every layer were enforced. Empty when every layer is."""
@@ -108,7 +108,7 @@ class Policy:
             self.reported = self._by_endpoint(layers)
 
     def for_endpoint(self, endpoint: Endpoint) -> EndpointPolicy:
-        """Raises a 403 for an endpoint that the policy has closed."""
+        """Return what applies to an endpoint. Raise a 403 if the policy has closed it."""
         policy = self.enforced[endpoint]
         if not policy.permitted:
             raise denied(closed(endpoint).reason)
@@ -152,15 +152,17 @@ def _steering(governing: Sequence[Layer], chain: Sequence[Layer]) -> Steering:
         shards = layer.max_query_shards or shards
     if not operators:
         return NO_STEERING
-    spelt = [hosts for layer in governing if (hosts := layer.allowed_hosts())]
-    inline = [layer.include_domains for layer in governing if _only_inline(layer)]
+    listed = [hosts for layer in governing if (hosts := layer.allowed_hosts())]
+    inline = [layer.include_domains for layer in governing if _allows_only_inline_domains(layer)]
     deny = dict.fromkeys(domain for layer in governing for domain in layer.exclude_domains)
-    paths = {host: own for layer in governing for host, own in _only_paths(layer).items()}
-    return Steering(_common(spelt), _common(inline), tuple(deny), shards, paths=paths)
+    paths = {host: own for layer in governing for host, own in _paths_by_host(layer).items()}
+    return Steering(
+        _intersect_all(listed), _intersect_all(inline), tuple(deny), shards, paths=paths
+    )
 
 
-def _only_paths(layer: Layer) -> dict[str, list[str]]:
-    """The hosts that it allows by nothing but `include_paths`."""
+def _paths_by_host(layer: Layer) -> dict[str, list[str]]:
+    """Map each host that the layer allows only through `include_paths` to those paths."""
     paths: dict[str, list[str]] = {}
     for entry in layer.include_paths:
         host = entry.partition("/")[0]
@@ -170,18 +172,19 @@ def _only_paths(layer: Layer) -> dict[str, list[str]]:
     return paths
 
 
-def _only_inline(layer: Layer) -> bool:
+def _allows_only_inline_domains(layer: Layer) -> bool:
     return bool(layer.include_domains) and len(layer.allow) == 1
 
 
-def _common(sets: Sequence[Sequence[str]]) -> tuple[str, ...]:
+def _intersect_all(sets: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(reduce(intersect, sets)) if sets else ()
 
 
 def _trusts_breadcrumbs(chain: Sequence[Layer], governing: Sequence[Layer]) -> bool:
-    """Unless it is set, deny rules trust them and an allow set does not.
+    """Say whether a row's displayed host may stand in for its opaque link.
 
-    The setting is inherited, but a child cannot grant trust over a parent's rules.
+    By default it may under deny rules, and may not under an allow set. The setting is inherited,
+    but a child cannot grant trust over a parent's rules.
     """
     setting = None
     for layer in chain:

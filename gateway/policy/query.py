@@ -17,21 +17,21 @@ GOOGLE_READS_WORDS = 32
 
 class Steering(Struct, frozen=True):
     allow: tuple[str, ...] = ()
-    """The narrowest allow set that can be spelt out. It is sent whole or not at all."""
+    """The narrowest allow set that can be listed. It is sent whole or not at all."""
     required: tuple[str, ...] = ()
-    """What `include_domains` alone allows. This is sent when `allow` does not fit."""
+    """The domains that `include_domains` alone allows. They are sent if `allow` does not fit."""
     deny: tuple[str, ...] = ()
     max_shards: int = 1
     unwanted: tuple[str, ...] = ()
-    """What the caller excludes. It is sent where it fits."""
+    """The domains that the caller excludes. They are sent if they fit."""
     paths: Mapping[str, Sequence[str]] = {}
-    """What to send as operators in place of a host that is allowed only in part."""
+    """The paths to send as operators in place of a host that is allowed only in part."""
 
     def narrowed(self, narrowing: Narrowing) -> Steering:
         if self is NO_STEERING:
             return self
         wanted = tuple(narrowing.include.hosts())
-        # Where the caller's set and the policy's do not meet, the policy's is sent.
+        # If the caller's set and the policy's do not overlap, the policy's is sent.
         allow = (intersect(wanted, self.allow) or self.allow) if self.allow else wanted
         unwanted = tuple(domain for _, domain in sorted(narrowing.exclude.domains))
         return replace(self, allow=allow, unwanted=unwanted)
@@ -53,12 +53,12 @@ def with_operators(query: str, allow: Sequence[str], deny: Sequence[str]) -> str
 
 
 def room(allow: Sequence[str], deny: Sequence[str], limit: int = MAX_QUERY) -> int:
-    """How many characters these operators leave for a query."""
+    """Return how many characters these operators leave for a query."""
     return limit - len(with_operators("", allow, deny))
 
 
 def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]:
-    """The queries to send: one, unless a wide allow set is split into shards."""
+    """Return the queries to send: one, unless a wide allow set is split into shards."""
     if steering.paths:
         allow = (each for host in steering.allow for each in steering.paths.get(host, [host]))
         steering = replace(steering, allow=tuple(allow))
@@ -66,7 +66,7 @@ def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]
     for excluded in ((*deny, *steering.unwanted), deny):
         if len(whole := with_operators(query, steering.allow, excluded)) <= limit:
             return [whole]
-    # Smaller shards are better where they can be had, since Google then reads all of each.
+    # Try small shards first, since Google then reads every word of each.
     readable = (GOOGLE_READS_WORDS + 1 - len(query.split())) // 2
     for most in (readable, limit):
         if shards := _shards(query, steering, limit, most):
@@ -83,7 +83,7 @@ def compose(query: str, steering: Steering, limit: int = MAX_QUERY) -> list[str]
 
 
 def crowds_out_allow_set(query: str, steering: Steering) -> bool:
-    """Whether `compose` leaves out an allow set that a shorter query would have had room for."""
+    """Say whether `compose` leaves out an allow set that would fit with a shorter query."""
     if steering.allow == steering.required or len(query) < SHORT_QUERY:
         return False
 
@@ -94,7 +94,7 @@ def crowds_out_allow_set(query: str, steering: Steering) -> bool:
 
 
 def _shards(query: str, steering: Steering, limit: int, most: int) -> list[list[str]]:
-    """The allow set in groups that each fit; no groups at all if that takes too many."""
+    """Split the allow set into groups that each fit. Return none if that takes too many."""
 
     def fits(group: list[str]) -> bool:
         return len(group) <= most and len(query) <= room(group, steering.deny, limit)
@@ -111,7 +111,7 @@ def _shards(query: str, steering: Steering, limit: int, most: int) -> list[list[
 
 
 def intersect(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
-    """The domains that lie within both sets."""
+    """Return the domains that lie within both sets."""
 
     def inside(domains: Sequence[str], others: set[str]) -> list[str]:
         return [domain for domain in domains if not others.isdisjoint(suffixes(domain))]

@@ -6,7 +6,7 @@ from gateway.policy.decisions import Decisions
 
 
 def ranked(kept: list[Any], decisions: Decisions) -> list[Any]:
-    """Stable. The decisions move too, so that they still say which rows the cut takes."""
+    """Sort the kept rows by rank, stably. `decisions.rows` is sorted too, to stay in step."""
     ranks = [verdict.rank for _, _, verdict in decisions.rows if verdict.allowed]
     if not any(ranks):
         return kept

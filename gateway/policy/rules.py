@@ -16,9 +16,9 @@ from gateway.policy.table import DomainTable
 
 _MAX_NAMED = 50_000
 HOME_PAGE = "/"
-"""As a pattern's path: that page alone."""
+"""The `Pattern.path` that covers the home page and nothing below it."""
 MAX_PATH = 8192
-"""Path rules are not tried on longer paths: such a link counts as denied, and never as allowed."""
+"""The longest path that rules are tried on. A longer one matches deny rules, never allow rules."""
 
 
 class Rule(NamedTuple):
@@ -37,9 +37,9 @@ class Pattern(Struct, frozen=True, dict=True):
     line: int
     subdomains: bool = True
     path: str = ""
-    """Lower-case and unescaped; `*` stands for any text."""
+    """The path, lower-case and unescaped. `*` stands for any text."""
     open_ended: bool = False
-    """The format says that `/ab` also covers `/abc`."""
+    """In the list's format, `/ab` also covers `/abc`."""
 
     @property
     def is_whole_domain(self) -> bool:
@@ -69,7 +69,7 @@ class Pattern(Struct, frozen=True, dict=True):
 
 
 def path_readings(link: str) -> tuple[str, ...]:
-    """The path and query as a strict server would read them, and as a lax one would."""
+    """Return the path and query as a strict server would read them, and as a lax one would."""
     url = ada_url.URL(link)
     strict = unquote(url.pathname)
     lax = posixpath.normpath("/" + unquote(strict).replace("\\", "/").lstrip("/"))
@@ -89,7 +89,7 @@ class RuleSet(Struct, eq=False, dict=True):
     lifted: RuleSet | None = None
     """A policy's own exceptions to a list that it may share with others."""
     from_caller: bool = False
-    """Its paths are a caller's words, which logs do not quote."""
+    """The rules came with a request, so logs must not quote their paths."""
 
     def __len__(self) -> int:
         return len(self.domains) + sum(map(len, self.patterns.values()))
@@ -102,12 +102,12 @@ class RuleSet(Struct, eq=False, dict=True):
             self.any_suffix |= pattern.domain.endswith(".*")
 
     def hosts(self) -> list[str]:
-        """Every domain that a rule names, in file order."""
+        """Return every domain that a rule names, in file order."""
         narrow = ((own[0].line, name) for name, own in self.patterns.items() if name[-1] != "*")
         return list(dict.fromkeys(domain for _, domain in sorted([*self.domains, *narrow])))
 
     def domains_named(self, name: str) -> Iterator[str]:
-        """The listed domains that are this one label and a suffix. A long list gives only .com."""
+        """Yield the listed domains that are `name` plus a suffix. A long list tries only .com."""
         if len(self.domains) <= _MAX_NAMED:
             yield from self._by_name.get(name, ())
         elif f"{name}.com" in self.domains:
@@ -124,16 +124,16 @@ class RuleSet(Struct, eq=False, dict=True):
         return named
 
     def reads_path(self, host: str) -> bool:
-        """Whether the answer for this host can differ from page to page."""
+        """Say whether the answer for this host can differ from page to page."""
         if self.exceptions is not None and self.exceptions.reads_path(host):
             return True
         return any(pattern.path for pattern in self._patterns_for(host))
 
     def match(self, host: str, paths: tuple[str, ...], *, refusing: bool) -> Rule | None:
-        """The rule that covers a page. With no `paths`, one that covers the whole host.
+        """Return the rule that covers a page or, with no `paths`, the whole host.
 
-        Doubt counts against the page: a rule that refuses needs any one reading of its path
-        to fit, and a rule that admits needs them all.
+        `paths` holds the ways to read one path. Doubt counts against the page: a rule that refuses
+        needs to match any one of them, and a rule that admits needs to match all.
         """
         rule = self.domain_rule(host)
         if rule is None and self.patterns:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 Span = tuple[int, int, str]
-"""Its start, its end and its kind."""
+"""A match's start, end and kind."""
 
 _BASE62 = string.digits + string.ascii_uppercase + string.ascii_lowercase
 _TOKENS = {
@@ -62,7 +62,7 @@ def _spans(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
 
 
 def _has_crc(token: str) -> bool:
-    """GitHub's and npm's tokens end in the CRC-32 of their thirty random characters."""
+    """Check a GitHub or npm token, which ends in the CRC-32 of its thirty random characters."""
     stated = sum(_BASE62.index(char) * 62**place for place, char in enumerate(token[:-7:-1]))
     return stated == zlib.crc32(token[4:-6].encode())
 

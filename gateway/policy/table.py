@@ -18,7 +18,7 @@ class DomainTable:
     def __init__(self) -> None:
         self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._size = 0
-        # A bit per hash. Most are clear, which spares most lookups a trip to uncached memory.
+        # One bit per hash. Most are clear, so most lookups never touch a bucket's uncached memory.
         self._sieve = bytearray(1)
 
     def add(self, domain: str, line: int) -> None:
@@ -30,7 +30,7 @@ class DomainTable:
             self._widen_sieve()
 
     def find(self, host: str) -> tuple[str, int] | None:
-        """The nearest domain at or above this host, and its line."""
+        """Return the nearest listed domain at or above this host, and its line."""
         sieve = self._sieve
         while host:
             code = hash(host)

@@ -1,4 +1,4 @@
-"""Whether a link passes, and why."""
+"""The verdict on a link: whether it passes, and why."""
 
 from msgspec import Struct
 
@@ -14,9 +14,9 @@ class Verdict(Struct, frozen=True):
     by_breadcrumb: bool = False
     """The link is opaque, and the host is the one that its row displays."""
     rank: int = 0
-    """-1 if it is preferred, and 1 if it is demoted."""
+    """The rank is -1 for a preferred page, and 1 for a demoted one."""
     on_wrapper: bool = False
-    """The host is that of an archive or the like, and not of the page that it stands for."""
+    """`host` is a wrapper's, such as an archive's, and not that of the page it stands for."""
 
 
 UNRESTRICTED = "no restrictions"

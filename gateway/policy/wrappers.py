@@ -18,9 +18,9 @@ from gateway.policy.hosts import host_of, suffixes
 
 class Kind(Enum):
     MIRROR = auto()
-    """It shows the target's content."""
+    """The site shows the target's content."""
     COUNTER = auto()
-    """It only redirects."""
+    """The site only redirects, as a click counter does."""
 
 
 class _Form(Struct, frozen=True):
@@ -32,8 +32,8 @@ class _Form(Struct, frozen=True):
 _SITE = r"((?:https?:|[^/?]+\.[^/?]).*)"
 _STAMP = r"(?:[\d*][^/]{0,24}(?<!\.[a-z]{2})(?<!\.[a-z]{3})/)?"
 _ARCHIVE_TODAY = " ".join(f"archive.{tld}" for tld in ("today", "ph", "is", "li", "md", "vn", "fo"))
-# Hosts, with their subdomains; the start of the path; and the parameters that hold the target.
-# A group in the path holds it instead. A link that fits but names no target is refused.
+# Each row has hosts (subdomains count), the path's start, and the parameters that hold the target.
+# A group in the path's pattern holds it instead. A link that fits but has no target is refused.
 _TABLE = {
     Kind.MIRROR: [
         ("archive.org", rf"/(?:web|save)/{_STAMP}{_SITE}", ""),
@@ -89,27 +89,27 @@ def shows_other_sites(host: str) -> bool:
 
 
 def unwrap(link: str, host: str) -> Wrapper | None:
-    """What a link on a host that `may_wrap` stands for; None for an ordinary page there."""
+    """Return what a link stands for, or None for an ordinary page. The host must `may_wrap`."""
     url = ada_url.URL(link)
-    if found := _listed(url, host):
+    if found := _match_form(url, host):
         return Wrapper(found[1])
     return google.unwrap(url, host) if google.may_wrap(host) else None
 
 
 def destination(link: str) -> str:
-    """The page behind a click counter, where it names exactly one. Otherwise the link itself."""
+    """Return the page behind a click counter if it names exactly one, or else the link itself."""
     if (host := host_of(link)) is None or not may_wrap(host):
         return link
     url = ada_url.URL(link)
-    kind, targets = _listed(url, host) or (None, google.redirect_targets(url, host))
+    kind, targets = _match_form(url, host) or (None, google.redirect_targets(url, host))
     return targets[0] if kind is not Kind.MIRROR and len(targets) == 1 else link
 
 
 def embedded_links(link: str) -> list[str] | None:
-    """Every URL inside a link's path or query, however it is escaped. None if too many are."""
+    """Return every URL in a link's path or query, however escaped. Return None for too many."""
     text, found = link.partition("://")[2].partition("#")[0], dict[str, None]()
     for _ in range(_MAX_ESCAPING + 1):
-        # Each may run to the link's end, so their cost is the square of their number.
+        # The number is capped: each may run to the link's end, so the cost is quadratic.
         rests = [match[1] for match in islice(_EMBEDDED.finditer(text), MAX_EMBEDDED + 1)]
         if len(rests) > MAX_EMBEDDED:
             return None
@@ -130,7 +130,7 @@ def _forms(host: str) -> list[_Form]:
     return [form for domain in domains for form in _FORMS.get(domain, ())]
 
 
-def _listed(url: ada_url.URL, host: str) -> tuple[Kind, tuple[str, ...]] | None:
+def _match_form(url: ada_url.URL, host: str) -> tuple[Kind, tuple[str, ...]] | None:
     for form in _forms(host):
         rest = "/" + url.pathname.lstrip("/") + url.search
         if match := form.path.match(rest) or form.path.match(unquote(rest)):
@@ -144,7 +144,7 @@ def _target(value: str) -> str:
     if cached := _CACHE_KEY.fullmatch(value):
         value = cached[1]
     elif value.startswith("a1aHR0c"):
-        # Bing's spelling of `http`.
+        # Bing writes `a1` and then the URL in base64.
         with suppress(ValueError):
             value = base64.urlsafe_b64decode(f"{value[2:]}==").decode()
     # Paths lose one of a scheme's slashes, and weserv writes `ssl:` for it.

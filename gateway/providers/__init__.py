@@ -1,4 +1,4 @@
-"""The registry. A provider is a module of this package that defines `PROVIDER`."""
+"""The registry of providers. Each is a module of this package that defines `PROVIDER`."""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""What the shared code needs from a provider. Providers are pure: they never send."""
+"""The interface between the shared code and a provider. Providers are pure: they never send."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ class Unsupported(GatewayError):
 
 
 class WrongShape(Exception):
-    """The message completes the sentence "the reply ..."."""
+    """A reply has the wrong shape. The message completes the sentence "the reply ..."."""
 
 
 class Problem(Enum):
@@ -33,19 +33,19 @@ class Problem(Enum):
     RATE = auto()
     QUERY = auto()
     OPERATORS = auto()
-    """The account takes no `site:` at all."""
+    """The account may not use `site:` operators at all."""
     STEERING = auto()
     COUNTRY = auto()
-    """This provider refuses one hint of this query. Without it, or elsewhere, it may succeed."""
+    """The provider refuses this query's steering or country. Without it, the query may succeed."""
     FAILED = auto()
     NO_HITS = auto()
-    """Reported as an error by the provider, but an empty success to us."""
+    """The provider reports an error, but it only means that there are no results."""
 
 
 class Diagnosis(Struct, frozen=True):
     problem: Problem
     note: str = ""
-    """Our own words, never the upstream's. They follow the upstream's name."""
+    """A note that follows the upstream's name in messages. It never quotes the upstream."""
 
 
 class Auth(Struct, frozen=True):
@@ -61,15 +61,15 @@ X_API_KEY = Auth("x-api-key")
 
 
 class Exchange(Struct):
-    """One HTTP call, less its host and key, and how to read the answer."""
+    """One HTTP call without its host and key, and the function that reads its reply."""
 
     endpoint: Endpoint
     items: Sequence[int]
-    """Which of the step's searches or pages it answers."""
+    """The indexes of the step's searches or pages that this call answers."""
     read: Callable[[Any], list[Json]]
     path: str
     body: bytes | None = None
-    """JSON to POST. Without it, the call is a GET of `query`."""
+    """The JSON to POST. Without it, the call is a GET with `query` as its parameters."""
     query: dict[str, str] | None = None
     limit: int | None = None
     """The most rows to deliver, where the upstream may give more."""
@@ -77,7 +77,7 @@ class Exchange(Struct):
 
 
 def json_body(value: Any) -> bytes:
-    """Sorted, so that a search has one cache entry however a client orders its fields."""
+    """Encode JSON with sorted keys, so that field order cannot change a search's cache key."""
     return trimmed(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
 
 
@@ -100,27 +100,27 @@ def _nothing(*_: object) -> None:
 class Provider(Struct, frozen=True, kw_only=True, eq=False):
     name: str
     base_url: str | None
-    """None if there is no hosted service to default to."""
+    """The default URL, or None if there is no hosted service."""
     base_url_env: str | None = None
     scrape_base_url: str | None = None
     key_env: str | None
-    """None if it needs no key."""
+    """The environment variable that holds the key, or None if no key is needed."""
     auth: Auth = BEARER
     headers: Mapping[str, str] = {}
     default_model: str | None = None
     timeout_seconds: float = 30
     quirks: Callable[[int, Json], Diagnosis | Problem | None] = _nothing
-    """Reads a status and body that do not mean what they usually do."""
+    """A function that diagnoses a status and body that do not mean what they usually do."""
     reset_in: Callable[[httpx.Headers, float], float | None] = _nothing
-    """Seconds until its own rate-limit header says to try again, given the Unix time."""
+    """A function from the headers and the Unix time to the seconds until the rate limit resets."""
     transport: httpx.AsyncBaseTransport | None = None
-    """For a provider that is a library and does its own HTTP."""
+    """The transport of a provider that is a library and does its own HTTP."""
     safe_search: Mapping[str, Any] = {}
-    """The parameters that force it. Empty if it cannot be forced."""
+    """The parameters that force safe search. Empty if it cannot be forced."""
     cost_field: str = ""
-    """Where a reply states its cost in US dollars."""
+    """The dotted path at which a reply states its cost in US dollars."""
     extra: str | None = None
-    """The optional dependency that it needs."""
+    """The package extra that must be installed to use the provider."""
 
     @abstractmethod
     def serves(self, endpoint: Endpoint) -> bool: ...
@@ -129,17 +129,17 @@ class Provider(Struct, frozen=True, kw_only=True, eq=False):
     def plan_search(
         self, queries: Sequence[Query], steerings: Sequence[Steering], model: str | None
     ) -> list[Exchange]:
-        """The calls that would answer these queries. Raises GatewayError if none can."""
+        """Return the calls that would answer these queries. Raise GatewayError if none can."""
 
     def stated_cost(self, data: Any) -> float | None:
         return None
 
     def plan_read(self, request: PageRequest) -> Exchange:
-        """The call that would read this page."""
+        """Return the call that would read this page."""
         raise Unsupported(f"{self.name} does not read pages")
 
     def diagnose(self, status: int, data: Any) -> Diagnosis | None:
-        """None for a success."""
+        """Return what went wrong with a call, or None if it succeeded."""
         if 200 <= status < 300 and not isinstance(data, dict):
             # Only an object can flag a failure. Whether this shape is right is for `read` to say.
             return None

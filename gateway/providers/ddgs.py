@@ -91,7 +91,7 @@ def _call(method: str, arguments: Json) -> httpx.Response:
     except RatelimitException:
         return httpx.Response(429)
     except Exception as error:
-        # It raises for no hits too, and only its words tell that from a failure.
+        # The library raises for no hits too, and only the message tells that from a failure.
         return httpx.Response(200 if "No results found" in str(error) else 500, json={})
     return httpx.Response(200, content=orjson.dumps({"results": results}, default=str))
 

@@ -59,7 +59,7 @@ def read(data: Any, search: Search) -> list[Json]:
 
 
 def quirks(status: int, body: Json) -> Problem | None:
-    # Its 403 for a site that it does not hold says nothing about the key.
+    # Exa answers 403 for a site that it has not indexed, which does not mean a bad key.
     return Problem.STEERING if body.get("tag") == "SOURCE_NOT_AVAILABLE" else None
 
 

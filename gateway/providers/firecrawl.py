@@ -21,7 +21,7 @@ from gateway.providers.translate import (
 )
 from gateway.query import Recency
 
-# Its lists become `site:` operators, so they are no roomier than those.
+# Firecrawl turns its domain lists into `site:` operators, so they have the same limits.
 _VERTICAL = Supports(
     max_count=100, country=country_code, domains=DomainLists(10, 10), operators=True, max_query=500
 )
@@ -54,7 +54,7 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     entries = objects(data, f"data.{_source(search)}")
     for entry in entries:
-        # Text from wherever a redirect led is left for the gateway to read and judge.
+        # Drop text that came through a redirect, so that the gateway reads and judges it.
         if dig(entry, "metadata.url") not in (None, entry.get("url")):
             entry.pop("markdown", None)
     return rows(

@@ -17,7 +17,7 @@ from gateway.providers.translate import (
     rows,
 )
 
-# It ignores exclusions once there are inclusions.
+# Parallel ignores exclusions when there are inclusions.
 _WEB = Supports(
     max_count=20,
     country=country_code,

@@ -1,4 +1,4 @@
-"""Reading Retry-After exactly as RFC 9110 defines it. Anything else is no hint."""
+"""Parsing Retry-After exactly as RFC 9110 defines it. Any other value is ignored."""
 
 import calendar
 import re
@@ -26,7 +26,7 @@ def whole_seconds(value: str) -> float | None:
 
 
 def parse_retry_after(value: str, now: float) -> float | None:
-    """Seconds to wait from `now`, a Unix time."""
+    """Return the seconds to wait from `now`, a Unix time."""
     if (seconds := whole_seconds(value)) is not None:
         return seconds
     match = next(filter(None, (form.fullmatch(value.strip(" \t")) for form in _DATES)), None)

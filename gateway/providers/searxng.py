@@ -22,7 +22,7 @@ _COMMAND = re.compile(r"(?<!\S)(?=!!|[!?:]\w|<\d)[!:<?]+")
 
 
 def country(gl: str, hl: str) -> str | None:
-    """It has no country of its own, only a language's region."""
+    """Return the country only if it can be a language's region, the one form SearXNG takes."""
     language = regional_language(gl, hl)
     return country_code(gl, hl) if language and "-" not in language else None
 

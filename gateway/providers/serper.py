@@ -1,4 +1,4 @@
-"""Serper. Callers already speak its language, so requests and replies pass through."""
+"""Serper. The gateway's API is Serper's own, so requests and replies pass through."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -45,9 +45,9 @@ def build(search: Search) -> Outbound:
         "/v2/search/web",
         q=search.query,
         offset=(search.page - 1) * 10,
-        # Always sent: its own default is French, and a Serper caller expects American English.
+        # Always sent: Staan defaults to French, and a Serper caller expects American English.
         market="-".join(market(search.country or "", search.language or "")),
-        # It refuses `www.`. Without it an inclusion is only looser, but an exclusion is wider.
+        # Staan refuses `www.`. Removing it only loosens an inclusion, but would exclude too much.
         include_domains=[domain.removeprefix("www.") for domain in search.include],
         exclude_domains=[domain for domain in search.exclude if not domain.startswith("www.")],
         full_content="markdown" if search.with_pages else None,

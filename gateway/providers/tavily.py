@@ -50,7 +50,7 @@ def country(gl: str, hl: str) -> str | None:
 def build(search: Search) -> Outbound:
     until = search.until
     if until and until == search.since and until < date.max:
-        # It refuses a range that starts and ends on one day.
+        # Tavily refuses a range that starts and ends on one day.
         until += timedelta(days=1)
     return post(
         "/search",

@@ -1,4 +1,4 @@
-"""Google's `tbs` time filter, which Serper and its callers speak."""
+"""Google's `tbs` time filter, which Serper and its callers use."""
 
 import re
 from datetime import date
@@ -10,7 +10,7 @@ _DAY = re.compile(r"(\d{1,2})/(\d{1,2})/(\d{4})", re.ASCII)
 
 
 def parse_tbs(tbs: str) -> tuple[Recency | None, bool]:
-    """The dates that it names, and whether they are all that it says."""
+    """Return the dates in a `tbs` value, and whether it holds nothing else."""
     parts = [part.strip() for part in tbs.split(",")]
     if past := next(filter(None, map(_PAST.fullmatch, parts)), None):
         return Recency(past[1], int(past[2] or 1), tbs=tbs), len(parts) == 1

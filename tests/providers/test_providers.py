@@ -469,7 +469,7 @@ async def test_a_query_too_long_to_steer_says_so(using, site, name):
 
 
 NO_ROWS = ("openai-1", "openai-2", "openai-4")
-"""These were recorded without asking for results, and cite nothing."""
+"""The recordings that hold no rows: they did not ask for results, and cite nothing."""
 
 
 @needs_data

@@ -1,4 +1,4 @@
-"""Reading imported lists. A format of lines is a module here, and a file may mix them."""
+"""Reading imported lists. Each line format has a module here, and one file may mix formats."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ _INLINE_COMMENT = re.compile(r"\s+(?:[#!;]|//).*")
 
 
 def parse_list(file: str, text: str, rest: Callable[[], None] = lambda: None) -> RuleList:
-    """Raises ListError. `rest` is called every few hundred lines."""
+    """Parse a list, or raise ListError. `rest` is called every few hundred lines."""
     found = RuleList(file)
     add_domain, cancelled = found.rules.domains.add, adblock.cancelled_rules(text)
     for number, entry in _entries(text, found, rest):
@@ -33,7 +33,7 @@ def parse_list(file: str, text: str, rest: Callable[[], None] = lambda: None) ->
 
 
 def _entries(text: str, found: RuleList, rest: Callable[[], None]) -> Iterator[tuple[int, str]]:
-    """Numbered lines, or the numbered names of a table or a JSON document."""
+    """Return the lines, or the names in a table or JSON document, each with its line number."""
     if re.match(r"\s*<", text):
         raise ListError("is HTML or XML, not a list; a download may have saved an error page")
     if documents.is_json(text):

@@ -37,7 +37,7 @@ def read(line: str, number: int, found: RuleList) -> bool:
 
 
 def anchored(host: str, path: str, number: int) -> Pattern:
-    """A rule for a host, and for a path in which `^` is a separator and `|` is the end."""
+    """Build the pattern for a host and a path, in which `^` is a separator and `|` is the end."""
     dotless, host = path == "^", host.removeprefix("*.")
     if path == "/|":
         return replace(pattern_of(host, None, number), path=HOME_PAGE)
@@ -48,6 +48,6 @@ def anchored(host: str, path: str, number: int) -> Pattern:
 
 
 def cancelled_rules(text: str) -> set[str]:
-    """The lines that a `$badfilter` switches off, whether it stands above or below them."""
+    """Return the lines that a `$badfilter` switches off, whether it is above or below them."""
     lines = (line.strip().lower() for line in lines_of(text)) if "badfilter" in text else ()
     return {_BADFILTER.sub("", line) for line in lines if _BADFILTER.search(line)}

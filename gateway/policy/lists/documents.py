@@ -1,4 +1,4 @@
-"""JSON: an array of names, objects with a field such as `domains`, or an object keyed by name."""
+"""JSON lists: an array of names, objects with a field like `domains`, or objects keyed by name."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ def names(text: str, rest: Callable[[], None]) -> Iterator[tuple[int, str]]:
 
 
 def _collect(value: Any, field: str, fields: defaultdict[str, list[str]], depth: int) -> None:
-    """Every string, under the name of its field. Lists with an unknown name are marked `[]`."""
+    """Add every string to `fields` under its field's name, with `[]` appended if in an array."""
     if depth > _MAX_DEPTH:
         raise ListError(f"is JSON nested more than {_MAX_DEPTH} deep")
     if type(value) is str:
@@ -59,6 +59,7 @@ def _collect(value: Any, field: str, fields: defaultdict[str, list[str]], depth:
 
 
 def _chosen(fields: dict[str, list[str]]) -> list[str]:
+    """Pick the field that holds the list's names, or raise ListError if that is unclear."""
     if _KEYS in fields and len(fields[_KEYS]) >= max(map(len, fields.values())):
         return fields[_KEYS]
     for heading in COLUMNS[:-1]:

@@ -1,4 +1,4 @@
-"""What has been read of a list, and what every format needs to add to it."""
+"""The rules read from a list, and the helpers with which each format adds to them."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from gateway.policy.hosts import normalize_suffix
 from gateway.policy.rules import Pattern, RuleSet
 
 MAX_PATTERNS = 100_000
-"""Rules that are narrower than a domain cost ten times the memory, so they have a limit."""
+"""The limit on rules narrower than a domain, which take ten times the memory."""
 ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]*:[0-9a-f:]+(?:%\w+)?")
 
 
@@ -19,20 +19,20 @@ class ListError(ValueError):
 
 
 class Skip(Exception):
-    """A line, or one name in it, cannot be used. The argument is its kind."""
+    """A line, or one name in it, cannot be used. The argument is the reason it is counted under."""
 
 
 class RuleList:
     def __init__(self, file: str) -> None:
         self.rules = RuleSet(file)
         self.boosted: RuleSet | None = None
-        """Only a Goggle has these. Its `rules` are then what it discards."""
+        """What a Brave Goggle boosts; None for other lists. A Goggle's discards are in `rules`."""
         self.downranked = RuleSet(file)
         self.skipped: Counter[str] = Counter()
         self.column: str | None = None
-        """Where a table's names were read from."""
+        """The column that the names were read from, if the list is a table."""
         self.origin = ""
-        """Of a zone file."""
+        """The current `$ORIGIN`, if the list is a DNS zone file."""
         self._pattern_count = 0
 
     def __len__(self) -> int:
@@ -54,13 +54,13 @@ class RuleList:
         (self.rules if into is None else into).add(pattern)
 
     def to_deny(self) -> RuleSet:
-        """Raises ListError."""
+        """Return the rules to deny with, or raise ListError if there are none."""
         if not self.rules and len(self):
             raise ListError("has no usable rule that denies; it may belong in include_lists")
         return self._usable(self.rules)
 
     def to_allow(self) -> RuleSet:
-        """Raises ListError."""
+        """Return the rules to allow or prefer with, or raise ListError if there are none."""
         if self.boosted is None:
             # An ad blocker's allow list is all exceptions.
             return self._usable(self.rules or self.rules.exceptions)
@@ -69,7 +69,7 @@ class RuleList:
         return self._usable(self.boosted)
 
     def to_demote(self) -> RuleSet:
-        """Raises ListError."""
+        """Return the rules to demote with, or raise ListError if there are none."""
         return self._usable(self.rules if self.boosted is None else self.downranked)
 
     @contextmanager
@@ -92,7 +92,10 @@ class RuleList:
 def pattern_of(
     host: str, path: str | None, line: int, *, subdomains: bool = True, dotless: bool = False
 ) -> Pattern:
-    """Raises Skip. `dotless` is for syntax in which one label can only be a top-level domain."""
+    """Build a rule's pattern, or raise Skip.
+
+    Set `dotless` for syntax in which a single label can only be a top-level domain.
+    """
     if ADDRESS.fullmatch(host):
         raise Skip("IP address")
     stem, any_suffix = host.removesuffix(".*"), host.endswith(".*")

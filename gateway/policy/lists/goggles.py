@@ -21,7 +21,7 @@ def read(line: str, number: int, found: RuleList) -> bool:
     if start := _FROM_THE_START.fullmatch(path):
         pattern = anchored(start[1], start[2], number)
     elif "site" in options:
-        # Its pattern may stand anywhere in the URL.
+        # A Goggle's pattern may match anywhere in the URL.
         pattern = anchored(options["site"], f"*{path}" if path else "^", number)
     else:
         raise Skip("Goggle rule that names no site")

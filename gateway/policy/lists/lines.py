@@ -1,4 +1,4 @@
-"""The lines of a list."""
+"""Splitting a list into lines."""
 
 import io
 import re

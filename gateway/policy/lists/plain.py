@@ -9,7 +9,7 @@ COMMON = rf"(?:0\.0\.0\.0 |127\.0\.0\.1 |\*?\.)?{ORDINARY_NAME}"
 
 _NAME = re.compile(r"(?:https?://)?(\*?\.)?([^/]+)(/.*)?")
 # A comma or semicolon inside a path is part of it, as in /wiki/Washington,_D.C.
-# One straight after the host's own slash is not.
+# One straight after the host's own slash is a separator.
 _FIELD = re.compile(
     r"(?:https?://)?[^\s,;/]+(?:/(?=[,;])|/(?:[^\s,;]|[,;]++(?!\s|\Z|https?://))*)?"
 )
@@ -27,7 +27,7 @@ def read(line: str, number: int, found: RuleList) -> bool:
 
 
 def _names(line: str) -> list[str]:
-    """A hosts line's names, several names alike, or one name followed by notes."""
+    """Return a line's names: those after an address, several in a row, or one before notes."""
     first, *rest = fields = _FIELD.findall(line.partition("#")[0]) or [""]
     if ADDRESS.fullmatch(first) and rest:
         return rest

@@ -1,4 +1,4 @@
-"""CSV and its kin, with a header or without: finding the column that holds the names."""
+"""Reading CSV and similar tables, with or without a header: finding the column of names."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from gateway.policy.lists.found import ListError
 from gateway.policy.lists.lines import COMMENT, MAX_LINE, lines_of
 
 _HEADER_WITHIN = 50
-# A header of one column gets the first, which no URL holds.
+# A header with no separator gets the first of these, a tab, which no URL holds.
 _DELIMITERS = "\t,;|"
 _NAME = re.compile(r"(?:https?://)?(?:\*?\.)?[\w-]+(?:\.[\w-]+)*\.[^\W\d_][\w-]+\.?(?:/.*)?")
 # Lines of the other list formats. A `$` or `#` in a later column's URL is no sign of one.
@@ -28,7 +28,7 @@ COLUMNS = (
     re.compile(r"(?:web)?sites?|urls?"),
     re.compile(r"[a-z]+[ _-]url"),
 )
-"""Headings, best first. A URL often starts with a `www.` that the list does not mean."""
+"""The known headings, best first. URLs come last: they often add a `www.` that is not meant."""
 _URL_HEADINGS = COLUMNS[3:]
 _FIX = 'give the file a header that calls the column of rules "domain"'
 
@@ -39,7 +39,7 @@ class Table(Struct, frozen=True):
     width: int
     name: str
     above: int = 0
-    """The lines down to its header."""
+    """How many lines to skip, the header included."""
 
 
 def find(text: str, rest: Callable[[], None]) -> Table | None:
@@ -147,6 +147,7 @@ def _row(line: str, delimiter: str) -> list[str]:
 
 
 def cells(table: Table, lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Yield the line number and the rule of each row."""
     delimiter, column, width, above = table.delimiter, table.column, table.width, table.above
     # Strict, since one stray quote would otherwise swallow every rule below it.
     below = islice(lines, above, None)

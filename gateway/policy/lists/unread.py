@@ -1,4 +1,4 @@
-"""Lines in forms that are not read. Each is counted under its name."""
+"""Recognising lines in unsupported formats, so that each is counted under its format's name."""
 
 import re
 

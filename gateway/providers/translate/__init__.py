@@ -1,4 +1,4 @@
-"""From a query to a provider's request, and from its reply to rows: an adapter's imports."""
+"""The helpers with which an adapter turns a query into a request, and a reply into rows."""
 
 from gateway.providers.tbs import american
 from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, get, post

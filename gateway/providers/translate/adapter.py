@@ -1,4 +1,4 @@
-"""A provider that does not speak Serper: two pure functions, and what it supports."""
+"""The adapter for providers whose API is not Serper's: `build`, `read` and what is supported."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import replace
@@ -28,7 +28,7 @@ from gateway.providers.translate.search import Search, Supports
 from gateway.providers.translate.sites import Sites
 from gateway.query import DEFAULT_COUNT, Feature, PageRequest, Query
 
-_REMARKS = ("message", "msg", "detail", "errors")
+_MESSAGE_FIELDS = ("message", "msg", "detail", "errors")
 
 
 class Outbound(Struct, frozen=True):
@@ -45,12 +45,12 @@ class Outbound(Struct, frozen=True):
 
 
 def get(path: str, /, **parameters: object) -> Outbound:
-    """Parameters that are None are left out."""
+    """Build a GET request, leaving out parameters that are None."""
     return Outbound(path, query={k: str(v) for k, v in parameters.items() if v is not None})
 
 
 def post(path: str, /, **body: object) -> Outbound:
-    """Fields that are None or empty are left out, at any depth."""
+    """Build a JSON POST request, leaving out fields that are None or empty at any depth."""
     return Outbound(path, json_body(_pruned(body)))
 
 
@@ -66,9 +66,11 @@ def _pruned(value: Any) -> Any:
 def _flags_failure(body: Json) -> bool:
     if body.get("error") or body.get("success") is False:
         return True
-    # A remark with nothing beside it that could hold rows, such as {"message": "Unauthorized"}.
-    others = (value for name, value in body.items() if name not in _REMARKS)
-    return any(map(body.get, _REMARKS)) and not any(isinstance(v, dict | list) for v in others)
+    # A message with no list or object beside it is a failure: {"message": "Unauthorized"}.
+    others = (value for name, value in body.items() if name not in _MESSAGE_FIELDS)
+    return any(map(body.get, _MESSAGE_FIELDS)) and not any(
+        isinstance(v, dict | list) for v in others
+    )
 
 
 class Scraper(Struct, frozen=True):
@@ -76,34 +78,34 @@ class Scraper(Struct, frozen=True):
 
     build: Callable[[str], Outbound]
     found: Callable[[Any], Json]
-    """The object that holds the page, given the reply."""
+    """A function that finds, in the reply, the object that holds the page."""
     markdown: str
     title: str = "title"
     url: str = "url"
-    """The paths of those in that object."""
+    """`markdown`, `title` and `url` are dotted paths in that object."""
 
 
 class Adapter(Provider, frozen=True, kw_only=True, eq=False):
     supports: Mapping[str, Supports]
-    """By endpoint."""
+    """What the provider supports, by endpoint name."""
     build: Callable[[Search], Outbound]
     read: Callable[[Any, Search], list[Json]]
     scraper: Scraper | None = None
     options: str = ""
-    """Its options that a caller of its own API may set. None can change the steering."""
+    """The options that a caller of this provider's own API may set. None may affect steering."""
     credits_field: str = ""
-    """Where a reply states its cost. Otherwise a call counts as one credit."""
+    """The dotted path at which a reply states its credits. Without it, a call counts as one."""
 
     def serves(self, endpoint: Endpoint) -> bool:
         return bool(self.scraper) if endpoint is SCRAPE else endpoint.name in self.supports
 
     def plan_read(self, request: PageRequest) -> Exchange:
         assert self.scraper
-        read = partial(self._page, self.scraper, bool(request.extras.get("includeMarkdown")))
+        read = partial(self._read_page, self.scraper, bool(request.extras.get("includeMarkdown")))
         call = self.scraper.build(request.url)
         return Exchange(SCRAPE, (0,), read, call.path, call.body, call.query)
 
-    def _page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:
+    def _read_page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:
         found = scraper.found(data)
         paths = scraper.markdown, scraper.title, scraper.url
         markdown, title, url = (dig(found, path) for path in paths)
@@ -134,9 +136,9 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
         endpoint, exchanges = queries[0].endpoint, []
         supports, today = self.supports[endpoint.name], datetime.now(UTC).date()
         for index, query in enumerate(queries):
-            search, ignored = self._search(query, supports, model, today)
+            search, ignored = self._supported_search(query, supports, model, today)
             sites = Sites.of(search.query)
-            read = partial(self._reply, query, search, sites)
+            read = partial(self._read_reply, query, search, sites)
             steered = steer(search.query, sites, steerings[index], supports)
             if too_long_to_steer(search.query, steered, steerings[index], supports):
                 ignored += (Feature.STEERING,)
@@ -158,17 +160,17 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
         own = self.options.split() if query.vendor == self.name else ()
         return {name: query.extras[name] for name in own if name in query.extras}
 
-    def _search(
+    def _supported_search(
         self, query: Query, supports: Supports, model: str | None, today: date
     ) -> tuple[Search, tuple[Feature | str, ...]]:
-        """The search as far as the provider can honour it, and what it cannot."""
+        """Return the search cut down to what the provider supports, and the features left out."""
         endpoint, page = query.endpoint.name, query.page or 1
         if page > supports.max_page:
             raise Unsupported(f"{self.name} has no page past {supports.max_page} of /{endpoint}")
         count = min(query.count or DEFAULT_COUNT, supports.max_count)
         search = Search(endpoint, query.text.strip(), count, page, today, model)
         search.with_pages, search.native = bool(query.read_pages), query.vendor == self.name
-        gl, hl = _code(query.country), _code(query.language)
+        gl, hl = _normalize_locale(query.country), _normalize_locale(query.language)
         if gl and supports.country:
             search.country = supports.country(gl, hl)
         if hl and supports.language:
@@ -185,7 +187,7 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
         return search, tuple(ignored)
 
     def _check_length(self, query: str, supports: Supports) -> None:
-        # Some providers would cut it short without a word.
+        # Some providers would silently truncate a long query.
         if len(query) > supports.max_query:
             limit = f"{supports.max_query} characters"
         elif not supports.takes_words(query):
@@ -194,7 +196,7 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
             return
         raise Unsupported(f"q is over {self.name}'s limit of {limit}", "query_too_long")
 
-    def _reply(self, query: Query, search: Search, sites: Sites, data: Any) -> list[Json]:
+    def _read_reply(self, query: Query, search: Search, sites: Sites, data: Any) -> list[Json]:
         endpoint, found = query.endpoint, self.read(data, search)
         assert endpoint.rows
         if sites.wanted or sites.unwanted:
@@ -205,5 +207,5 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
         return [{"searchParameters": echo, endpoint.rows: found, "credits": self._credits(data)}]
 
 
-def _code(locale: str | None) -> str:
+def _normalize_locale(locale: str | None) -> str:
     return (locale or "").strip().lower().replace("_", "-")

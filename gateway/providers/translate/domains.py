@@ -1,4 +1,4 @@
-"""Steering a provider toward allowed sources: by its own lists, else by operators, else not."""
+"""Steering a provider toward allowed sources, by its own domain lists or else by operators."""
 
 from contextlib import suppress
 from copy import replace
@@ -18,13 +18,13 @@ class Steered(Struct, frozen=True):
 
 
 def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> list[Steered]:
-    """One entry per call: more than one only when a wide allow set is sharded."""
+    """Return one entry for each call. There are several only if a wide allow set is sharded."""
     allow, deny, lists = steering.allow, steering.deny, supports.domains
     if steering.unwanted and _fits(wider := (*deny, *steering.unwanted), lists.exclude):
         deny = wider
     if not supports.operators:
         query, deny = sites.words, (*deny, *sites.exclude)
-        # The caller can only narrow: where the two sets do not meet, the policy's is sent.
+        # The caller can only narrow. If the two sets do not overlap, the policy's is sent.
         allow = (intersect(sites.include, allow) or allow) if allow else sites.include
 
     exclude = deny if _fits(deny, lists.exclude) else ()
@@ -49,7 +49,7 @@ def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> l
 def too_long_to_steer(
     query: str, steered: list[Steered], steering: Steering, supports: Supports
 ) -> bool:
-    """Whether a shorter query would have been given operators that this one was not."""
+    """Say whether a shorter query would have been given operators that this one was not."""
     if not supports.operators or len(query) < SHORT_QUERY:
         return False
     brief = steer("q", Sites("q"), steering, supports)

@@ -1,4 +1,4 @@
-"""Reading a provider's rows into Serper's. Only named fields are copied, and only as text."""
+"""Converting a provider's rows to Serper's. Only named fields are copied, and only as text."""
 
 from typing import Any
 
@@ -14,14 +14,17 @@ _NUMBERS = frozenset({"imageWidth", "imageHeight"})
 
 
 def dig(data: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
+    """Return the value at a dotted path, or None."""
     for name in path.split("."):
         data = data.get(name) if isinstance(data, dict) else None
     return data
 
 
 def objects(data: Any, path: str) -> list[Json]:
-    """The list at a dotted path. A missing one is empty; anything else in its place is wrong."""
+    """Return the objects in the list at a dotted path.
+
+    A missing list counts as empty. Anything else in its place raises WrongShape.
+    """
     pause()
     for name in path.split("."):
         if not isinstance(data, dict):
@@ -34,14 +37,16 @@ def objects(data: Any, path: str) -> list[Json]:
 
 
 def first(data: Any) -> Json:
-    """The first of a reply's `results`."""
+    """Return the first of a reply's `results`."""
     return next(iter(objects(data, "results")), {})
 
 
 def rows(entries: list[Json], native: str = "", /, **fields: str) -> list[Json]:
-    """Each keyword is a field of Serper's, set to the provider's: `a.b`, or `first|second`.
+    """Convert a provider's entries to Serper's rows.
 
-    `native` names the fields, if any, that are also kept as the provider gave them.
+    Each keyword is a Serper field, and its value is the provider's field: a dotted path such as
+    `a.b`, or alternatives such as `first|second`. `native` names any fields that are also kept as
+    the provider gave them.
     """
     sources = [(name, path) for name, paths in fields.items() for path in paths.split("|") if path]
     found = []
@@ -63,7 +68,7 @@ def rows(entries: list[Json], native: str = "", /, **fields: str) -> list[Json]:
 
 
 def distinct(found: list[Json]) -> list[Json]:
-    """The first row for each link."""
+    """Keep the first row for each link."""
     firsts: dict[str, Json] = {}
     for row in found:
         firsts.setdefault(row["link"], row)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 Locale = Callable[[str, str], str | None]
-"""From the caller's lower-case `gl` and `hl` to the provider's code, if it has one."""
+"""A function from the caller's lower-case `gl` and `hl` to the provider's code, if it has one."""
 
 GOOGLE_LANGUAGES = {"zh": "zh-hans", "zh-tw": "zh-hant", "pt": "pt-br", "no": "nb", "iw": "he"}
 """Google's codes, and the BCP 47 tags that other providers use for them."""
@@ -37,14 +37,14 @@ class DomainLists(Struct, frozen=True):
 
 
 class Supports(Struct, frozen=True, kw_only=True):
-    """On one endpoint. What is not declared here is never sent."""
+    """What a provider supports on one endpoint. What is not declared here is never sent."""
 
     max_count: int
     max_page: int = 1
     country: Locale | None = None
     language: Locale | None = None
     periods: str = ""
-    """Of h, d, w, m and y."""
+    """The periods that it takes, as letters: h, d, w, m and y, for the past hour to year."""
     dates: Dates = Dates.NONE
     domains: DomainLists = DomainLists()
     operators: bool = False
@@ -70,7 +70,7 @@ class Search(Struct):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     native: bool = False
-    """The caller speaks this provider's own API."""
+    """The caller is using this provider's own API."""
     with_pages: bool = False
     """The pages' own text is wanted, if the provider has it."""
 
@@ -87,7 +87,7 @@ class Search(Struct):
 
     @property
     def prompt(self) -> str:
-        """For providers that are a model with a search tool."""
+        """The prompt for a provider that is a model with a search tool."""
         return f"Search the web once for the query below, and cite each result.\n\n{self.query}"
 
     @property
@@ -101,17 +101,17 @@ class Search(Struct):
 
 
 def country_code(gl: str, hl: str) -> str | None:
-    """Any ISO code, in upper case."""
+    """Accept any ISO country code, and return it in upper case."""
     return {"uk": "GB"}.get(gl, gl.upper()) if re.fullmatch("[a-z]{2}", gl) else None
 
 
 def language_code(gl: str, hl: str) -> str | None:
-    """Any ISO code, in lower case and without its region."""
+    """Accept any ISO language code, and return it in lower case without its region."""
     return match[1] if (match := re.fullmatch(r"([a-z]{2})(?:-\w+)?", hl)) else None
 
 
 def regional_language(gl: str, hl: str) -> str | None:
-    """As `language_code`, but with the region where that changes how it is written."""
+    """Do as `language_code`, but keep the region where it changes how the language is written."""
     return hl if hl in _REGIONAL else language_code(gl, hl)
 
 
@@ -121,7 +121,7 @@ def listed_country(codes: str) -> Locale:
 
 
 def listed_language(codes: str, aliases: dict[str, str]) -> Locale:
-    """`aliases` maps Google's codes to the provider's, where they differ."""
+    """Accept only these languages. `aliases` maps Google's codes to the provider's."""
     listed = {code.lower(): code for code in codes.split()}
     listed |= {google: listed[own] for google, own in aliases.items()}
     return lambda gl, hl: listed.get(hl) or listed.get(hl.partition("-")[0])

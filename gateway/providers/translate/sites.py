@@ -48,7 +48,7 @@ class Sites(Struct, frozen=True):
                 path = ada_url.URL(f"http://{domain}{match['path']}").pathname
                 site = Site(domain, path.lower().rstrip("/"))
                 (unwanted if match["negated"] else wanted).append(site)
-                # A provider's lists take no path, so its words are the only way to aim at one.
+                # Domain lists take no path, so the path's words stay in the query as a hint.
                 return "" if match["negated"] else match["path"].replace("/", " ")
             return match[0]
 
@@ -67,7 +67,7 @@ class Sites(Struct, frozen=True):
     def admit(self, row: Json) -> bool:
         link = row["link"]
         if "/goto?" in link and (host := breadcrumb_host(row.get("displayedLink"))):
-            # Only Google gives such a link, and it has honoured any path.
+            # Only Google gives opaque links, and it has already applied any path.
             wanted = not self.wanted or any(within(host, domain) for domain in self.include)
             return wanted and not any(within(host, domain) for domain in self.exclude)
         if any(site.holds(link) for site in self.unwanted):

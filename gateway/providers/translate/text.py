@@ -1,11 +1,11 @@
-"""Plain text from a provider's, which may hold HTML or Markdown, or be about them."""
+"""Reducing a provider's text to plain text. It may hold HTML or Markdown, or just discuss them."""
 
 import html
 import re
 
 MAX_TEXT = 1000
 
-# Only what is plainly markup goes, so that `vector<int>`, `2**10` and `?a=1&copy=2` survive.
+# Only clear markup is removed, so that `vector<int>`, `2**10` and `?a=1&copy=2` survive.
 _INLINE = "a|b|i|u|em|strong|mark|span|code|sub|sup|small|font|wbr"
 _BLOCK = "br|hr|p|div|pre|ul|ol|li|h[1-6]|table|tr|td|th|img|script|style|iframe|svg"
 _TAG = re.compile(rf"</?({_INLINE}|({_BLOCK}))(\s[\w\s-]*=[^<>]*|\s*/?)>", re.IGNORECASE)
