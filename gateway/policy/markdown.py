@@ -6,7 +6,7 @@ long, so each step reads at most one window of it and then calls `pause`.
 
 import html
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from itertools import compress
 
@@ -73,9 +73,21 @@ def filter_links(text: str, base: str, passes: Passes) -> str:
 
 def links_in(text: str, base: str) -> list[str]:
     """Return the distinct URLs that the text links to, in order. Images are left out."""
-    found: dict[str, None] = {}
-    filter_links(text, base, lambda link, is_image: is_image or not found.setdefault(link))
-    return list(found)
+    found: list[str] = []
+    # Split by hash, since one table of a million links takes too long to grow without a pause.
+    seen: defaultdict[int, dict[str, None]] = defaultdict(dict)
+
+    def collect(link: str, is_image: bool) -> bool:
+        if not is_image and link not in (shard := seen[hash(link) % 64]):
+            shard[link] = None
+            found.append(link)
+        return True
+
+    filter_links(text, base, collect)
+    while seen:
+        pause()
+        seen.popitem()
+    return found
 
 
 def _windows(text: str) -> Iterator[slice]:

@@ -132,3 +132,9 @@ def test_every_refused_link_goes_though_only_the_first_are_recorded():
     result = policies.filtered({"text": text}, DENY, "scrape")
     assert result.reply["text"] == "x" * len(hosts)
     assert [verdict.host for verdict in result.decisions.refusals] == hosts[:MAX_REFUSALS]
+
+
+def test_a_pages_links_are_listed_once_and_in_order_without_its_images():
+    text = "![i](/i.png)" + "".join(f"[x](/{n})" for n in range(200)) * 2
+    links = markdown.links_in(text, "https://ok.example/")
+    assert links == [f"https://ok.example/{n}" for n in range(200)]
