@@ -27,7 +27,9 @@ def create_app():
 
     async def relay(request):
         body = httpx.ByteStream(await request.body())
-        call = httpx.Request("POST", url, stream=body, extensions={"timeout": {"read": 30}})
+        call = httpx.Request(
+            "POST", url, stream=body, extensions={"timeout": {"read": 30}, "brief": True}
+        )
         answer = await transport.handle_async_request(call)
         return Response(
             b"".join([piece async for piece in answer.stream]), media_type="application/json"

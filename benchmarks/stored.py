@@ -17,14 +17,15 @@ from benchmarks.rig import BIN, SERVER_CORE, finish, free_port, pinned
 from gateway.config.files import Files
 from gateway.config.loader import Loader
 from gateway.core.endpoints import SEARCH
+from gateway.core.errors import GatewayError
 from gateway.history.database import Database
 from gateway.history.pending import Pending
 from gateway.history.store import store, tidy
 from gateway.policy.filter import filter_reply
 from gateway.records.audit import audit_line
-from gateway.records.record import Record, new_id
-from gateway.records.sums import totals_of
-from gateway.step import Attempt, Step
+from gateway.request import new_id
+from gateway.steps import Attempt, Step
+from tests.support.requests import ended_request
 
 MILLION = 1_000_000
 WEEK = 7 * 86_400
@@ -90,13 +91,13 @@ def _fill(site, count):
             reply = orjson.loads(body.replace(replies.SERIAL.encode(), b"%08d" % number))
             if number % 1000 == 1 or number == 0:
                 reply["organic"][0]["link"] = f"https://{'rare' if number else 'once'}.example/"
-            step = Step(None, SEARCH, [], 0, upstream="main")
+            step = Step(SEARCH, [], 0, upstream="main")
             step.attempts.append(Attempt("main", "ok", 0, 0.3 + number % 977 / 1e3, True, 1, 10**6))
             step.decisions.append(filter_reply(reply, SEARCH, policy.enforced[SEARCH]).decisions)
-            times = now - WEEK + number * WEEK / count, step.attempts[0].seconds
-            outcome = (502, "upstream_error") if number % 1000 == 2 else (200, None)
-            head = new_id(), *times, "search", snapshot.version, *outcome
-            record = Record(*head, totals_of([step]), [step], f"c{number % 20}", None, "default")
+            error = GatewayError(502, "upstream_error", "") if number % 1000 == 2 else None
+            who = new_id(), now - WEEK + number * WEEK / count, f"c{number % 20}"
+            ending = {"seconds": step.attempts[0].seconds, "steps": [step], "error": error}
+            record = ended_request(*who, version=snapshot.version, **ending)
             pending.count(record)
             pending.keep(record, audit_line(record))
             if pending.full or number == count - 1:

@@ -7,21 +7,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.requests import Request
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from gateway.api import health, openapi
 from gateway.api.admin.app import admin_app
 from gateway.api.admission import Admission
-from gateway.api.audit import CONTEXT, Audit
+from gateway.api.audit import Audit
 from gateway.api.base_urls import ByHost, wrong_base_url
 from gateway.api.messages import error_response
-from gateway.api.protocol import Handler, Operation, Protocol
+from gateway.api.protocol import Operation, Protocol
 from gateway.api.protocols import PROTOCOLS
 from gateway.config.loader import Loader, find_config
 from gateway.core.errors import GatewayError
-from gateway.core.turns import keep_in_step
 from gateway.outbound.transport import Transport
 from gateway.runtime import Gateway
 from gateway.server import process
@@ -31,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def create_app(config: str | None = None) -> Starlette:
-    """For any ASGI server that runs the lifespan. The config is found as `serve` finds it."""
+    """Build the app for any ASGI server that runs the lifespan. The config is found as usual."""
     gateway = Gateway(Loader(find_config(config)), Transport())
 
     @asynccontextmanager
@@ -52,7 +50,7 @@ def create_app(config: str | None = None) -> Starlette:
 
 
 def create_tuned_app(config: str | None = None) -> Starlette:
-    """For a process that runs nothing else, and so may be tuned as `serve` tunes its own."""
+    """Build the app, and tune the process as `serve` does. The process must run nothing else."""
     app = create_app(config)
     process.tune()
     return app
@@ -77,27 +75,8 @@ def build_app(
 
 
 def _route(gateway: Gateway, protocol: Protocol, path: str, operation: Operation) -> Route:
-    middleware = [
-        Middleware(Audit, gateway, operation.name, protocol.error),
-        Middleware(Admission, gateway, protocol, operation),
-    ]
-    return Route(path, _Endpoint(gateway, operation.handler), middleware=middleware)
-
-
-class _Endpoint:
-    """A class takes every method, so that a wrong one is refused and audited by the middleware."""
-
-    def __init__(self, gateway: Gateway, handler: Handler) -> None:
-        self._gateway = gateway
-        self._handler = handler
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if crowded := self._gateway.slots.used > 1:
-            await keep_in_step()
-        response = await self._handler(self._gateway, scope[CONTEXT], Request(scope, receive))
-        if crowded:
-            await keep_in_step()
-        await response(scope, receive, send)
+    admission = Admission(gateway, protocol, operation)
+    return Route(path, Audit(admission, gateway, operation.name, protocol.error))
 
 
 def _no_route(gateway: Gateway, router: Router, protocols: Sequence[Protocol]) -> ASGIApp:

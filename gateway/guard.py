@@ -12,8 +12,8 @@ from gateway.core.errors import GatewayError
 from gateway.core.turns import in_turns, pause
 from gateway.policy.guard import Action, Detector, findings_in, redacted
 from gateway.policy.sensitive import Span
-from gateway.query import PageRequest, Query
-from gateway.request import RequestContext
+from gateway.query import PageQuery, Query
+from gateway.request import Request
 
 MIN_KEY = 12
 """A shorter key could be an ordinary word."""
@@ -21,31 +21,35 @@ MIN_KEY = 12
 _WORD, _TOKEN = (re.compile(rf"{chars}{{{MIN_KEY},}}+", re.ASCII) for chars in ("[!-~]", r"[\w-]"))
 
 
-class Screen:
-    """Its methods raise a 403 for what is blocked."""
+class QueryGuard:
+    """Applies one request's guard. Its methods raise a 403 for what is blocked."""
 
-    def __init__(self, context: RequestContext) -> None:
-        self._context = context
-        own_keys = Detector(partial(_own_keys, context.snapshot, context.key), Action.REDACT)
-        self._detectors = (*context.client.policy.guard, own_keys)
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        own_keys = Detector(partial(_own_keys, request.snapshot, request.key), Action.REDACT)
+        self._detectors = (*request.client.policy.guard, own_keys)
         self._redactions = 0
 
     async def queries(self, queries: Sequence[Query]) -> list[Query]:
-        return await in_turns(partial(list, map(self._query, queries)), len(self._context.body))
+        return await in_turns(
+            lambda: [self._query(each) for each in queries], len(self._request.body)
+        )
 
-    async def pages(self, requests: Sequence[PageRequest]) -> list[PageRequest]:
-        return await in_turns(partial(list, map(self._page, requests)), len(self._context.body))
+    async def pages(self, queries: Sequence[PageQuery]) -> list[PageQuery]:
+        return await in_turns(
+            lambda: [self._page(each) for each in queries], len(self._request.body)
+        )
 
     def text(self, text: str, *, whole: bool = False) -> str:
-        """With `whole`, it would be useless once redacted, as a URL would, so it is blocked."""
+        """Return the text, redacted. A `whole` one, such as a URL, is blocked in place of that."""
         pause()
         if not (findings := findings_in(text, self._detectors)):
             return text
         for _, _, kind, action in findings:
             # What is only reported leaves, and an upstream may echo it.
-            self._context.caller.private |= action is Action.REPORT
+            self._request.private |= action is Action.REPORT
             taken = Action.BLOCK if whole and action is Action.REDACT else action
-            self._context.guarded[kind, taken.name.lower()] = None
+            self._request.guarded[kind, taken.name.lower()] = None
             if taken is Action.BLOCK:
                 message = f"the request holds something that may not leave ({kind}); remove it"
                 raise GatewayError(403, "query_refused", message)
@@ -54,7 +58,7 @@ class Screen:
         return redacted(text, findings)
 
     def masked(self, text: str, least: Action = Action.REPORT) -> str:
-        """It refuses nothing. For logs, and for pages on their way to a model."""
+        """Redact without ever refusing, for logs and for pages on their way to a model."""
         found = findings_in(text, self._detectors)
         return redacted(text, [each for each in found if each.action >= least])
 
@@ -71,9 +75,9 @@ class Screen:
             return replace(query, text=text, extras=extras, redacted=count)
         return query
 
-    def _page(self, request: PageRequest) -> PageRequest:
-        self.text(request.url, whole=True)
-        return replace(request, extras=self._value(dict(request.extras)))
+    def _page(self, query: PageQuery) -> PageQuery:
+        self.text(query.url, whole=True)
+        return replace(query, extras=self._value(dict(query.extras)))
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, dict):

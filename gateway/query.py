@@ -80,7 +80,7 @@ class Query(Struct, frozen=True):
     """Options that only that vendor understands."""
 
 
-class PageRequest(Struct, frozen=True):
+class PageQuery(Struct, frozen=True):
     url: str
     narrowing: Narrowing | None = None
     question: str | None = None

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import os
 import secrets
-import sqlite3
-from collections.abc import AsyncIterator, Callable, Coroutine
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -17,20 +17,21 @@ from gateway.config.live import LiveConfig
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
 from gateway.core.errors import ConfigError, Fault
-from gateway.core.pool import Pool
+from gateway.core.pool import Memory, Pool
 from gateway.core.redis_link import RedisLink
 from gateway.history.recorder import Recorder
 from gateway.limits.limits import Limits
-from gateway.limits.quota import Quota
+from gateway.limits.quota import Quota, Team
 from gateway.outbound.cache import Cache
 from gateway.reader.reader import Reader
 from gateway.reader.sources import PageSources
 from gateway.reader.walk import PageWalker
+from gateway.reader.workers import Workers
 from gateway.records.audit import audit_line
 from gateway.records.logs import configure_logging
 from gateway.records.output import LineWriter
-from gateway.records.record import Record
 from gateway.records.stats import Stats
+from gateway.request import Request, new_id
 from gateway.search.searcher import Searcher
 from gateway.search.steering import SteeredSearch
 from gateway.upstream.client import UpstreamClient
@@ -49,30 +50,33 @@ STDOUT = 1
 
 class Gateway:
     def __init__(self, loader: Loader, transport: httpx.AsyncBaseTransport) -> None:
-        """Raises ConfigError. The transport is closed when the gateway stops."""
+        """Load the config, or raise ConfigError. The transport is closed when the gateway stops."""
         self.config = LiveConfig(loader)
         snapshot = self.config.snapshot
         self.redis = RedisLink(url) if (url := snapshot.server.redis_url) else None
         self.cache, self.page_cache = Cache(self.redis), Cache(self.redis)
-        """Apart, so that neither searches nor pages can evict the other."""
+        """Two caches, so that neither searches nor pages can evict the other."""
         self.limits = Limits(snapshot.state_dir, self.redis)
         self.board = HealthBoard()
         self.slots, self.memory = Pool(), Pool()
         """What the requests in flight hold."""
 
+        self.history, self.workers = Recorder(), Workers()
         self._transport = transport
         client, router = UpstreamClient(transport, self.board), Router(self.board)
         lookup = ReplyLookup(client, self.cache)
-        self._resolver = Resolver(client, self.cache, self.board, self.memory)
-        self.walker = PageWalker(self.page_cache)
-        sources = PageSources(self.walker, router, ReplyLookup(client, self.page_cache))
+        self._resolver = Resolver(
+            client, self.cache, self.board, self.memory, self.history.add_call
+        )
+        sources = PageSources(
+            PageWalker(self.page_cache, self.workers), router, ReplyLookup(client, self.page_cache)
+        )
         self.reader = Reader(sources, self._resolver)
         upstreams = SteeredSearch(lookup, self.board)
         self.searcher = Searcher(router, upstreams, self._resolver, self.reader)
-        self.answerer = Answerer(self.searcher, self.reader, self.cache)
+        self.answerer = Answerer(self.searcher, self.reader, self.cache, transport)
 
         self.stats = Stats()
-        self.history = Recorder()
         self._traces: Traces | None = None
         self.audit: LineWriter | None = None
         self.via = f"1.1 serpgate-{secrets.token_hex(6)}"
@@ -86,51 +90,63 @@ class Gateway:
         self._tasks.append(asyncio.create_task(work))
         self._tasks[-1].add_done_callback(_report_crash)
 
-    def record(self, record: Record) -> None:
-        self.stats.add(record)
-        line = audit_line(record)
-        self.history.add(record, line)
+    def new_request(self, endpoint: str) -> Request:
+        """Begin a request from a caller who is not yet known."""
+        return Request(
+            id=new_id(),
+            time=time.time(),
+            endpoint=endpoint,
+            snapshot=self.config.snapshot,
+            memory=Memory(self.memory),
+            via=self.via,
+        )
+
+    def record(self, request: Request) -> None:
+        """Put an ended request in the metrics, the history, the audit log and the traces."""
+        self.stats.add(request)
+        line = audit_line(request)
+        self.history.add(request, line)
         if self.audit:
             self.audit.write(line)
         if self._traces:
-            self._traces.add(record)
+            self._traces.add(request)
 
     @asynccontextmanager
-    async def running(self, *, audit: bool = True, history: bool = True) -> AsyncIterator[None]:
-        """A command's own requests are in neither."""
+    async def running(self, *, audit: bool = True, serving: bool = True) -> AsyncIterator[None]:
+        """Start the parts, and stop them after the block.
+
+        A command that is not `serving` has no history or traces, and takes no share of any limit.
+        """
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.aclose)
-            if history:
+            if serving:
                 await stack.enter_async_context(self.history.running())
                 if traces := _open_traces():
                     self._traces = traces
                     stack.push_async_callback(asyncio.to_thread, traces.close)
-            stack.push_async_callback(self._close_limits)
+            if self.redis:
+                stack.push_async_callback(_stop, [asyncio.create_task(self.redis.run())])
+            stack.push_async_callback(self.limits.close)
             stack.push_async_callback(self._resolver.aclose)
-            stack.push_async_callback(self.walker.workers.aclose)
-            stack.push_async_callback(self.answerer.aclose)
+            stack.push_async_callback(self.workers.aclose)
             self._apply(self.config.snapshot)
             if audit:
                 self.audit = LineWriter(STDOUT)
                 stack.callback(_close_audit, self.audit)
             stack.push_async_callback(_stop, self._tasks)
-            self.keep_running(self.config.run(self._apply))
-            if self.redis:
-                self.keep_running(self.redis.run())
-                self.keep_running(self.limits.run())
-                self.keep_running(
-                    self.limits.spending.run(lambda: self.config.snapshot.teams.values())
-                )
+            self.keep_running(self.config.run(self._transport, self._apply))
+            if serving:
+                self.keep_running(self.limits.run(self._quotas, self._teams))
+                if self.redis:
+                    self.keep_running(self.limits.store.follow_changes())
             yield
 
-    async def _close_limits(self) -> None:
-        await self.limits.close({quota.client for quota in self._quotas()})
+    def _teams(self) -> Iterable[Team]:
+        return self.config.snapshot.teams.values()
 
     def _quotas(self) -> list[Quota]:
-        snapshot = self.config.snapshot
-        return [c.quota for c in snapshot.clients.values()] + [
-            t.quota for t in snapshot.teams.values()
-        ]
+        clients = self.config.snapshot.by_name.values()
+        return [each.quota for each in clients] + [each.quota for each in self._teams()]
 
     def _apply(self, snapshot: Snapshot) -> None:
         configure_logging(snapshot.server.log_level, snapshot.own_keys)
@@ -140,27 +156,23 @@ class Gateway:
         keeps_pages = cache.ttl_seconds or "ttl_seconds" in reader.model_fields_set
         self.page_cache.configure(reader.ttl_seconds if keeps_pages else 0, half)
         self.history.configure(snapshot.history)
-        self.walker.workers.configure(reader.workers)
+        self.workers.configure(reader.workers)
         self.board.configure(snapshot.upstreams.values())
         self.slots.limit = snapshot.server.max_in_flight
         self.memory.limit = snapshot.server.in_flight_bytes
 
     async def open_ledger(self) -> None:
-        """Better to refuse to start than to refuse every request."""
-        budgets = any(team.budget is not None for team in self.config.snapshot.teams.values())
+        """Refuse to start, with ConfigError, if the ledger is needed and cannot be used."""
+        budgets = any(team.budget is not None for team in self._teams())
         if budgets or any(quota.per_day for quota in self._quotas()):
-            try:
-                await self.limits.open()
-            except (sqlite3.Error, OSError) as error:
-                why = error.strerror if isinstance(error, OSError) else error
+            await self.limits.store.sync()
+            if why := self.limits.store.fault:
                 problem = f"cannot hold the daily counts ({why}); name a writable folder"
-                raise ConfigError(
-                    [Fault(shown(self.config.path), "server.state_dir", problem)]
-                ) from None
+                raise ConfigError([Fault(shown(self.config.path), "server.state_dir", problem)])
 
 
 def _open_traces() -> Traces | None:
-    """Only where the standard variables name somewhere to send them."""
+    """Start tracing, if the standard variables name somewhere to send traces."""
     named = ("TRACES_EXPORTER", "EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT")
     given = [value for name in named if (value := os.environ.get(f"OTEL_{name}"))]
     if not given or "none" in given:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import replace
 
 from gateway.answers.question import Source
 from gateway.policy.invisible import visible
@@ -32,7 +33,7 @@ class Citations:
         self.text = ""
 
     def feed(self, piece: str) -> str:
-        """What may now be delivered. The last word is held, since a link may be growing in it."""
+        """Return what may now be delivered. The last word is held, since it may become a link."""
         self._held.append(piece)
         if not any(map(str.isspace, piece)):
             return ""
@@ -45,12 +46,12 @@ class Citations:
         return self._checked("".join(self._held).rstrip())
 
     def cited(self) -> list[Source]:
-        """Each with the passage that best supports the sentences that cite it."""
+        """List the cited sources, each with the passage that best supports its sentences."""
         sentences, cited = _SENTENCE_END.split(self.text), []
         for n, shown in self._shown.items():
             claims = " ".join(MARKER.sub("", each) for each in sentences if f"[{shown}]" in each)
             best = ranked_passages([self._sources[n].text], claims)
-            cited.append(self._sources[n]._replace(n=shown, text=best[0][1] if best else ""))
+            cited.append(replace(self._sources[n], n=shown, text=best[0][1] if best else ""))
         return sorted(cited)
 
     def _checked(self, text: str) -> str:

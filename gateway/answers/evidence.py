@@ -20,7 +20,7 @@ _EXTRACTS = 3
 
 
 def sources_of(rows: Sequence[Row], question: str, budget: int) -> list[Source]:
-    """Numbered by row. Pages share what the snippets leave, and those get a quarter at most."""
+    """Number the rows as sources within a budget, of which snippets get a quarter at most."""
     pages = {n: row for n, row in enumerate(rows, 1) if row.content}
     sources, room = [], budget // 4 if pages else budget
     for n, row in enumerate(rows, 1):
@@ -40,15 +40,15 @@ def sources_of(rows: Sequence[Row], question: str, budget: int) -> list[Source]:
 
 
 def message_of(evidence: Evidence, today: str) -> str:
-    """As JSON, so that no page can pose as the question or as another source."""
-    query, context = evidence.question
-    sources = [{"n": n, "title": title, "text": text} for n, title, _, text in evidence.sources]
+    """Write the prompt as JSON, so that no page can pose as the question or as another source."""
+    query, context = evidence.question.query, evidence.question.context
+    sources = [{"n": each.n, "title": each.title, "text": each.text} for each in evidence.sources]
     given = {"sources": sources, "today": today, "context": context, "question": query.text}
     return orjson.dumps(given).decode()
 
 
 def extract_of(evidence: Evidence) -> str:
-    """A page's own footnote marks would pass for ours, so they go."""
+    """Quote the best passages, less their own footnote marks, which would pass for ours."""
     sources = evidence.sources
     best = ranked_passages([source.text for source in sources], evidence.question.query.text)
     return "\n\n".join(

@@ -2,21 +2,26 @@
 
 import re
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import msgspec
+from msgspec import Struct
 
 MAX_QUERY = 400
 PROMPT = (
     "Write web search queries that together find what the question needs: as few as will do, and "
     'at most max_queries. Use today and context to make them specific. Reply as {"queries": [...]}.'
 )
+SCHEMA = {
+    "type": "object",
+    "properties": {"queries": {"type": "array", "items": {"type": "string"}}},
+    "required": ["queries"],
+    "additionalProperties": False,
+}
 _SIMPLE_WORDS = 15
 _SIMPLE_CHARACTERS = 120
 _JOINING = re.compile(r"\b(?:and|or|vs|versus|than|compar\w*|differ\w*|between)\b", re.IGNORECASE)
 
 
-class Plan(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"additionalProperties": False}, defer_build=True)
-
+class Plan(Struct):
     queries: list[str]
 
 
@@ -26,10 +31,10 @@ def is_simple(question: str) -> bool:
 
 
 def queries_in(reply: str, limit: int) -> list[str]:
-    """Empty if it cannot be read. Models put code fences and remarks around their JSON."""
+    """Find the queries in a model's reply, which may have fences or remarks around its JSON."""
     try:
-        plan = Plan.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
-    except ValidationError:
+        plan = msgspec.json.decode(reply[reply.find("{") : reply.rfind("}") + 1], type=Plan)
+    except msgspec.DecodeError, RecursionError:
         return []
     queries = (" ".join(query.split()) for query in plan.queries)
     return [query for query in dict.fromkeys(queries) if 0 < len(query) <= MAX_QUERY][:limit]

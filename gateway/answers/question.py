@@ -1,18 +1,19 @@
 """A question, and its answer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.query import Query
 
 
-class Question(NamedTuple):
+class Question(Struct, frozen=True):
     query: Query
     """Its text is the question. The rest applies to every search that is made for it."""
     context: str = ""
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True, order=True):
     n: int
     title: str
     link: str
@@ -20,7 +21,7 @@ class Source(NamedTuple):
     """What the model is shown. In an answer, the one passage that best supports it."""
 
 
-class Evidence(NamedTuple):
+class Evidence(Struct, frozen=True):
     question: Question
     queries: Sequence[str]
     sources: Sequence[Source]
@@ -28,9 +29,9 @@ class Evidence(NamedTuple):
     """What could not be searched or read, in words."""
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     text: str
     mode: str
     """`model` or `extract`."""
     sources: Sequence[Source]
-    """Only those that it cites."""
+    """The sources that it cites."""

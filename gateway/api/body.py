@@ -3,25 +3,22 @@
 import asyncio
 from functools import partial
 
-from starlette.requests import Request
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope
 
 from gateway.api.messages import header
-from gateway.caller import Caller
 from gateway.core import documents
 from gateway.core.errors import GatewayError, bad_request, caller_gone
 from gateway.core.pool import Memory
 from gateway.core.turns import in_turns
+from gateway.request import Request
 
 MAX_BODY_BYTES = 1024 * 1024
 BODY_SECONDS = 10.0
 WATCH_AFTER_SECONDS = 0.05
 
 
-async def read_body(request: Request, memory: Memory) -> bytes:
-    declared = (
-        float(length) if (length := header(request.scope, b"content-length")).isdecimal() else 0
-    )
+async def read_body(scope: Scope, receive: Receive, memory: Memory) -> bytes:
+    declared = float(length) if (length := header(scope, b"content-length")).isdecimal() else 0
     if declared > MAX_BODY_BYTES:
         raise _too_large()
     # A body is copied once. One that will not fit is refused before any of it is read.
@@ -30,7 +27,7 @@ async def read_body(request: Request, memory: Memory) -> bytes:
     try:
         async with asyncio.timeout(BODY_SECONDS):
             while more:
-                message = await request.receive()
+                message = await receive()
                 if message["type"] == "http.disconnect":
                     raise caller_gone()
                 body += message.get("body", b"")
@@ -59,12 +56,12 @@ def _too_large() -> GatewayError:
 
 
 class Inbox:
-    """The `receive` that a handler gets: the body that has been read, and then any hang-up."""
+    """The `receive` that a response gets: the body that has been read, and then any hang-up."""
 
     __slots__ = ("_body", "_caller", "_receive", "_timer", "_watcher")
 
-    def __init__(self, body: bytes, receive: Receive, caller: Caller) -> None:
-        self._body: bytes | None = body
+    def __init__(self, caller: Request, receive: Receive) -> None:
+        self._body: bytes | None = caller.body
         self._receive = receive
         self._caller = caller
         self._watcher: asyncio.Task[None] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from gateway.api.audit import CONTEXT, shown_error
+from gateway.api.audit import REQUEST, shown_error
 from gateway.core.endpoints import Json
 
 Emit = Callable[[str, Json], Awaitable[None]]
@@ -32,6 +32,7 @@ class Events:
         try:
             await self._write(emit)
         except Exception as failure:
-            error = scope[CONTEXT].error = shown_error(failure, scope)
+            request = scope[REQUEST]
+            error = request.error = shown_error(failure, request)
             await emit("error", {"error": error.message, "code": error.code})
         await send({"type": "http.response.body"})

@@ -5,7 +5,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from gateway.core.endpoints import Json
-from gateway.records.record import new_id
+from gateway.core.redis_link import PREFIX
+from gateway.request import new_id
 from gateway.runtime import Gateway
 
 
@@ -41,7 +42,7 @@ def routes(gateway: Gateway) -> list[Route]:
 async def redis_state(gateway: Gateway) -> str:
     if gateway.redis is None:
         return "off"
-    return "ok" if await gateway.redis.call("EXISTS", "serpgate:1:probe") is not None else "down"
+    return "ok" if await gateway.redis.call("EXISTS", f"{PREFIX}probe") is not None else "down"
 
 
 def _upstream(gateway: Gateway, name: str) -> Json:

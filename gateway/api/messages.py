@@ -4,7 +4,6 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import orjson
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
@@ -14,7 +13,7 @@ MAX_PARAMETERS = 200
 
 
 def header(scope: Scope, name: bytes) -> str:
-    """Empty if it is absent. Starlette's own look-up raises and catches for each that is."""
+    """Return a header, or "" if it is absent. Starlette's look-up is slow for absent ones."""
     for key, value in scope["headers"]:
         if key == name:
             return str(value, "latin-1")
@@ -22,19 +21,15 @@ def header(scope: Scope, name: bytes) -> str:
 
 
 def parse_json(body: bytes) -> Any:
-    """An empty body is an empty object."""
+    """Parse a body. An empty one is an empty object."""
     try:
         return orjson.loads(body) if body and not body.isspace() else {}
     except orjson.JSONDecodeError as error:
         raise bad_request(f"the body is not valid JSON: {error.msg}") from None
 
 
-def query_string(request: Request) -> dict[str, str]:
-    return url_encoded(request.scope["query_string"], "the query string")
-
-
-def url_encoded(raw: bytes, name: str) -> dict[str, str]:
-    """Starlette's own reading would put U+FFFD in a query, and search for that."""
+def parameters(raw: bytes, name: str = "the query string") -> dict[str, str]:
+    """Read URL-encoded parameters. Starlette would let bad UTF-8 through as U+FFFD."""
     if not raw:
         return {}
     if raw.count(b"&") >= MAX_PARAMETERS:
@@ -46,7 +41,7 @@ def url_encoded(raw: bytes, name: str) -> dict[str, str]:
 
 
 def whole_number(value: Any) -> int:
-    """The ValueError follows the field's name."""
+    """Raises ValueError, with a message that is to follow the field's name."""
     text = str(value).strip().removesuffix(".0")
     if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) > 0):
         raise ValueError("must be a whole number of 1 or more")

@@ -1,29 +1,27 @@
 """What the shared middleware needs from a protocol."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from pydantic import BaseModel
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from gateway.api.access import presented_key
 from gateway.api.messages import error_response
 from gateway.core.endpoints import Json
 from gateway.core.errors import GatewayError
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
-Handler = Callable[[Gateway, RequestContext, Request], Awaitable[ASGIApp]]
+Handler = Callable[[Gateway, Request], Awaitable[ASGIApp]]
 """Parses a request, searches or reads, and renders a response, which may stream."""
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(Struct, frozen=True):
     path: str
     name: str
-    """For the audit log and metrics."""
+    """What the audit log and the metrics call it."""
     handler: Handler
     methods: Sequence[str] = ("POST",)
     counted: bool = True
@@ -33,13 +31,12 @@ class Operation:
     media_type: str = "application/json"
 
 
-@dataclass(frozen=True, slots=True)
-class Protocol:
+class Protocol(Struct, frozen=True):
     operations: Sequence[Operation]
     vendor: str | None = None
     """Whose API it is, unless that is Serper's or the gateway's own."""
     prefixes: Sequence[str] = ("",)
-    key: Callable[[Request], str] = presented_key
+    key: Callable[[Scope], str] = presented_key
     key_field: str | None = None
     """Where in the body the key may be, when `key` finds none."""
     error: Callable[[GatewayError], Response] = error_response

@@ -21,17 +21,17 @@ def run(arguments: Namespace) -> int:
             print("\n".join(map(printable, text.split("\n"))), end="", flush=True)
 
     async def once() -> None:
-        async with gateway.running(audit=False, history=False):
-            with own_request(gateway, policy) as context:
-                evidence = await gateway.answerer.gather(context, question, _note)
+        async with gateway.running(audit=False, serving=False):
+            with own_request(gateway, policy) as request:
+                evidence = await gateway.answerer.gather(request, question, _note)
                 for problem in evidence.failed:
                     _note(f"Note: {problem}")
-                answer = await gateway.answerer.write(context, evidence, show)
+                answer = await gateway.answerer.write(request, evidence, show)
         if arguments.json:
-            reply = render(answer, evidence, context)
+            reply = render(answer, evidence, request)
             print(orjson.dumps(reply, option=orjson.OPT_INDENT_2).decode())
         else:
-            lines = [printable(f"[{n}] {title}  {link}") for n, title, link, _ in answer.sources]
+            lines = [printable(f"[{each.n}] {each.title}  {each.link}") for each in answer.sources]
             print("", "", *lines or ["This answer cites no source."], sep="\n")
 
     serving.run(once())

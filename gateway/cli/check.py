@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 from gateway.cli import options, printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
+from gateway.config.history import Storage
 from gateway.config.routes import Upstream, origin_of
 from gateway.core.endpoints import SCRAPE, SEARCH
 from gateway.core.errors import ConfigError, Fault, GatewayError
 from gateway.core.redis_link import RedisLink
 from gateway.history.database import UNREACHABLE, Database, HistoryError
-from gateway.history.storage import Storage
 from gateway.policy.lint import list_warnings, warnings
 from gateway.policy.lists import RuleList
 from gateway.policy.policy import Policy

@@ -15,7 +15,7 @@ from gateway.config.schema import Address
 from gateway.core.endpoints import SEARCH
 from gateway.core.errors import GatewayError
 from gateway.policy.policy import Policy
-from gateway.query import PageRequest
+from gateway.query import PageQuery
 from gateway.runtime import Gateway
 from gateway.server.listener import Listener
 
@@ -70,8 +70,8 @@ async def _demo(folder: Path, listen: Address) -> None:
             print(f"           {describe(row)}")
         print("\nAfter the policy:")
         default = gateway.config.snapshot.policies.by_name["default"]
-        with own_request(gateway, default) as context:
-            show(await search(gateway, context, SEARCH, demo_upstream.QUERY), context)
+        with own_request(gateway, default) as request:
+            show(await search(gateway, request, SEARCH, demo_upstream.QUERY), request)
         for path in ("timeouts", "moved"):
             await _show_read(gateway, default, f"http://{site}:{port}/{path}")
         body = f'{{"q": "{demo_upstream.QUERY}"}}'
@@ -89,9 +89,9 @@ async def _demo(folder: Path, listen: Address) -> None:
 
 async def _show_read(gateway: Gateway, policy: Policy, url: str) -> None:
     print(f"\nReading {url}:")
-    with own_request(gateway, policy) as context:
+    with own_request(gateway, policy) as request:
         try:
-            page = await read(gateway, context, PageRequest(url))
+            page = await read(gateway, request, PageQuery(url))
             print(textwrap.indent(page.text.replace("\n\n", "\n"), "  "))
         except GatewayError as error:
             print(f"  stopped at its redirect: {error.message}")

@@ -7,9 +7,9 @@ from gateway.records.output import timestamp
 def run(arguments: Namespace) -> int:
     loader, held = options.loader(arguments), False
     subscriptions = loader.load_rules()[0].subscriptions.values()
+    if arguments.update or arguments.accept:
+        loader.refresh_now(subscriptions, accept=arguments.accept)
     for subscription in subscriptions:
-        if arguments.update or arguments.accept:
-            loader.refresh(subscription, accept=arguments.accept)
         status = subscription.status()
         when = timestamp(status.checked) if status.checked else "never"
         print(printable(f"{subscription.name}: {status.rules:,} rules, checked {when}"))

@@ -9,10 +9,10 @@ from gateway.cli import options, printable, serving
 from gateway.cli.request import own_request
 from gateway.core.endpoints import ENDPOINTS, Endpoint
 from gateway.policy.decisions import Fate
-from gateway.records.sums import totals_of
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.result import Result
 from gateway.runtime import Gateway
+from gateway.steps import summarize
 
 
 def run(arguments: Namespace) -> int:
@@ -20,28 +20,26 @@ def run(arguments: Namespace) -> int:
     policy = options.policy(arguments, gateway.config.snapshot.policies)
 
     async def once() -> None:
-        async with gateway.running(audit=False, history=False):
-            with own_request(gateway, policy) as context:
-                result = await search(gateway, context, endpoint, arguments.query)
+        async with gateway.running(audit=False, serving=False):
+            with own_request(gateway, policy) as request:
+                result = await search(gateway, request, endpoint, arguments.query)
         if arguments.json:
-            reply = render_result(result, context.snapshot)
+            reply = render_result(result, request.snapshot)
             print(orjson.dumps(reply, option=orjson.OPT_INDENT_2).decode())
         else:
-            show(result, context)
+            show(result, request)
 
     serving.run(once())
     return 0
 
 
-async def search(
-    gateway: Gateway, context: RequestContext, endpoint: Endpoint, text: str
-) -> Result:
-    (result,) = await gateway.searcher.search(context, [parse_query(endpoint, {"q": text})])
+async def search(gateway: Gateway, request: Request, endpoint: Endpoint, text: str) -> Result:
+    (result,) = await gateway.searcher.search(request, [parse_query(endpoint, {"q": text})])
     return result
 
 
-def show(result: Result, context: RequestContext) -> None:
-    totals, candidates = totals_of(context.steps), list(result.decisions.candidates())
+def show(result: Result, request: Request) -> None:
+    totals, candidates = summarize(request.steps), list(result.decisions.candidates())
     removed = [each for each in candidates if each.fate in (Fate.REFUSED, Fate.UNRESOLVED)]
     for row in result.blocks.get(result.query.endpoint.rows or "", ()):
         print(f"  kept     {describe(row)}")
@@ -60,7 +58,7 @@ def show(result: Result, context: RequestContext) -> None:
         print(f"  would remove {host or 'content'}: {printable(reason)}")
     print(
         f"{totals.delivered} kept and {len(removed)} removed by policy "
-        f"{context.client.policy.name}; credits spent at {totals.upstream}: {totals.credits:g}"
+        f"{request.client.policy.name}; credits spent at {totals.upstream}: {totals.credits:g}"
     )
 
 

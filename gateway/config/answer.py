@@ -1,19 +1,19 @@
 """From `[answer]` to the model's endpoint and key, and its prompts."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from gateway.config.files import Unreadable
 from gateway.config.keys import Config, Key, read_key
 from gateway.config.schema import AnswerTable
 from gateway.config.upstreams import checked_url
 from gateway.core.money import from_dollars
+from gateway.core.values import Confidential
 
 MAX_PROMPT_BYTES = 64 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Model:
-    base_url: str = field(repr=False)
+class Model(Confidential, Struct, frozen=True):
+    base_url: str
     name: str
     key: Key | None
     planner_prompt: str | None

@@ -1,6 +1,6 @@
 """From `[clients]` and `[teams]` to keys that are let in, and who may be let in without one."""
 
-from dataclasses import replace
+from copy import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 

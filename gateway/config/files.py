@@ -8,8 +8,9 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Mapping
+from copy import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.core.errors import Fault
 
@@ -74,6 +75,10 @@ class Files:
         """Files whose last good content was used. They do not stop the load."""
         self.kept: set[Path] = set()
         """Of those, the ones that are not lists."""
+        self.missing: dict[tuple[Path, str], Any] = {}
+        """The subscription of each list that has no copy yet, by its policy's file and its URL."""
+        self.left_out: set[Path] = set()
+        """New policy files that wait for such a list."""
         self.unsettled = False
         """Something may become usable without changing again."""
         self.forced = forced
@@ -90,9 +95,21 @@ class Files:
         return self._digest.hexdigest()[:12]
 
     def restart(self) -> None:
-        """For another try at the same files."""
+        """Forget what was found, so that the load can be retried."""
         self.faults, self._digest = [], hashlib.sha256()
-        self.held = [fault for fault in self.held if fault.file in map(shown, self.kept)]
+        kept = set(map(shown, self.kept | self.left_out))
+        self.held = [fault for fault in self.held if fault.file in kept]
+
+    def hold_back(self, fault: Fault, path: Path) -> None:
+        """Retry with a file's last good content, or without the file if it is new."""
+        if path in self._last_good:
+            self.texts[path] = self._last_good[path]
+            self.kept.add(path)
+            fault = replace(fault, problem=f"{fault.problem}; its last good content is in force")
+        else:
+            del self.texts[path]
+            self.left_out.add(path)
+        self.held.append(fault)
 
     def watch(self, path: Path) -> Stamp | None:
         return self.stamps.setdefault(path, stamp(path))

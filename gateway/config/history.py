@@ -1,10 +1,31 @@
 """From `[history]` to where it is kept."""
 
 import re
+from pathlib import Path
+
+from msgspec import Struct
 
 from gateway.config.keys import Config, read_key
 from gateway.config.upstreams import require_extra
-from gateway.history.storage import Storage
+from gateway.core.values import Confidential
+
+
+class Storage(Confidential, Struct, frozen=True):
+    """Where the history is kept, and how much of it."""
+
+    folder: Path
+    url: str | None
+    """PostgreSQL's. Without one, it is a SQLite file in the folder."""
+    keep_days: float
+    max_bytes: int
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "history.sqlite3"
+
+    @property
+    def queue(self) -> Path:
+        return self.folder / "history-queue"
 
 
 def load_history(config: Config, state_dir: str) -> Storage | None:

@@ -4,11 +4,13 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from gateway.config.document import Document
 from gateway.config.files import Unreadable
 from gateway.config.schema import GatewayFile
+from gateway.core.values import Confidential
 
 MAX_KEY_BYTES = 8 * 1024
 _SENDABLE = re.compile(r"[!-~]+")
@@ -16,12 +18,11 @@ _SENDABLE = re.compile(r"[!-~]+")
 Config = Document[GatewayFile]
 
 
-@dataclass(frozen=True, slots=True)
-class Key:
-    value: str = field(repr=False)
+class Key(Confidential, Struct, frozen=True):
+    value: str
     label: str
     """Its variable or setting, for messages."""
-    source: str | None = field(default=None, repr=False)
+    source: str | None = None
     """Its variable or file, if it lives outside the config."""
 
 

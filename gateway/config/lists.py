@@ -82,13 +82,8 @@ class ListStore:
         except ListError as error:
             raise Unreadable(str(error)) from None
 
-    @classmethod
-    def parse(cls, files: Files, path: Path, name: str) -> RuleList:
-        """One list by itself, while searches go on. Raises Unreadable."""
-        parsed, _ = cls({path: path}).get(files, path, name, lambda parsed: parsed.rules)
-        if not parsed:
-            raise Unreadable("holds no rule")
-        return parsed
+    def has(self, path: Path) -> bool:
+        return self._drafts.get(path, path).exists()
 
     def _current(self, files: Files, path: Path, key: Path, name: str, side: Side) -> _Copy:
         good = self._good.get(key)

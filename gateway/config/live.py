@@ -4,12 +4,16 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from copy import replace
+
+import httpx
 
 from gateway.config.clients import unrevoked
 from gateway.config.files import Files, Stamps, shown
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
+from gateway.config.subscriptions import Subscription
 from gateway.config.watcher import Watcher
 from gateway.core.errors import ConfigError, Fault
 
@@ -28,6 +32,9 @@ class LiveConfig:
         self._watcher = Watcher(files.stamps)
         self._revocations = Watcher(self._key_stamps(files))
         self._forced = False
+        self._missing: dict[str, Subscription] = {}
+        """The lists that an edit names, and that have no copy yet."""
+        self._reloaded = asyncio.Event()
         self.faults: tuple[Fault, ...] = ()
         """Why the files on disk are not all in force."""
         self.reloads: Counter[str] = Counter()
@@ -38,23 +45,38 @@ class LiveConfig:
         self._forced = True
         self._watcher.force()
 
-    async def run(self, on_swap: Callable[[Snapshot], None]) -> None:
+    async def run(
+        self, transport: httpx.AsyncBaseTransport, on_swap: Callable[[Snapshot], None]
+    ) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watcher.listen())
             group.create_task(self._reload_on_change(on_swap))
             group.create_task(self._revoke_on_change())
-            group.create_task(self._refresh_lists())
+            group.create_task(self._refresh_lists(transport))
 
-    async def _refresh_lists(self) -> None:
-        """A new copy is a changed file, which is reloaded like any other."""
-        while True:
-            for subscription in self._good.policies.subscriptions.values():
-                try:
-                    if await asyncio.to_thread(subscription.is_due):
-                        await asyncio.to_thread(self._loader.refresh, subscription)
-                except (OSError, ConfigError) as error:
-                    log.error("%s cannot be refreshed: %s", subscription.name, error)
-            await asyncio.sleep(REFRESH_CHECK_SECONDS)
+    async def _refresh_lists(self, transport: httpx.AsyncBaseTransport) -> None:
+        """Download each list that is due. A new copy is a changed file like any other."""
+        downloads: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._reloaded.clear()
+                wanted = self._good.policies.subscriptions | self._missing
+                for url, download in list(downloads.items()):
+                    if download.done() or url not in wanted:
+                        downloads.pop(url).cancel()
+                for url in wanted.keys() - downloads.keys():
+                    downloads[url] = group.create_task(self._refresh(wanted[url], transport))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._reloaded.wait(), REFRESH_CHECK_SECONDS)
+
+    async def _refresh(
+        self, subscription: Subscription, transport: httpx.AsyncBaseTransport
+    ) -> None:
+        try:
+            if await asyncio.to_thread(subscription.is_due):
+                await self._loader.refresh(subscription, transport)
+        except (OSError, ConfigError) as error:
+            log.error("%s cannot be refreshed: %s", subscription.name, error)
 
     async def _reload_on_change(self, on_swap: Callable[[Snapshot], None]) -> None:
         files = Files()
@@ -63,6 +85,8 @@ class LiveConfig:
             files, self._forced = Files(still, self._texts, self._forced), False
             result = await asyncio.to_thread(self._load, files)
             self._watcher.seen = files.stamps
+            self._missing = {url: each for (_, url), each in files.missing.items()}
+            self._reloaded.set()
             if isinstance(result, Snapshot):
                 self._swap(result, files)
                 on_swap(result)

@@ -1,15 +1,21 @@
 """Loading every file as one snapshot. Start-up, reloads and `check` all come through here."""
 
+import asyncio
 import os
 import ssl
+import threading
+from collections.abc import Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+
+import httpx
 
 from gateway.config.answer import Model, load_model
 from gateway.config.clients import load_anonymous, load_clients, load_teams
 from gateway.config.document import Document
 from gateway.config.files import Files, Unreadable, shown
-from gateway.config.history import load_history
+from gateway.config.history import Storage, load_history
 from gateway.config.keys import Config, read_digest
 from gateway.config.lists import ListStore
 from gateway.config.policies import Draft, Policies, load_policies
@@ -21,7 +27,6 @@ from gateway.config.upstreams import load_upstreams, require_extra, routes_by_po
 from gateway.core.endpoints import Endpoint
 from gateway.core.errors import ConfigError, Fault
 from gateway.core.redis_client import check_url
-from gateway.history.storage import Storage
 
 DEFAULT_PATH = "config/gateway.toml"
 
@@ -41,7 +46,29 @@ class Loader:
         self._lists = ListStore()
 
     def load(self, files: Files, previous: Snapshot | None = None) -> Snapshot:
-        """Raises ConfigError. Either way, `files` then says what to watch."""
+        """Load a snapshot, or raise ConfigError. Either way, `files` then says what to watch.
+
+        A first load downloads the lists that have no copy. A reload never waits for one: it holds
+        back the policies that name them, and leaves the downloads to its caller.
+        """
+        try:
+            return self._load_past_bad_lists(files, previous)
+        except ConfigError as error:
+            if not files.missing:
+                raise
+            faults = error.faults
+        if previous is None:
+            self.refresh_now(files.missing.values())
+        else:
+            for path in {path for path, _ in files.missing}:
+                files.hold_back(next(each for each in faults if each.file == shown(path)), path)
+        files.restart()
+        try:
+            return self._load_past_bad_lists(files, previous)
+        except ConfigError as error:
+            raise ConfigError(faults if previous else error.faults) from None
+
+    def _load_past_bad_lists(self, files: Files, previous: Snapshot | None) -> Snapshot:
         try:
             return self._load(files, previous, {})
         except ConfigError as error:
@@ -114,9 +141,10 @@ class Loader:
 
         A policy that cannot be loaded is left out, and one that fails its tests is not.
         """
-        files = Files()
-        config = self._open(files)
-        policies = load_policies(config, self._lists)
+        policies = load_policies(config := self._open(files := Files()), self._lists)
+        if files.missing:
+            self.refresh_now(files.missing.values())
+            policies = load_policies(config := self._open(files := Files()), self._lists)
         routes = routes_by_policy(
             config, load_upstreams(config, with_keys=False), policies.by_name.values()
         )
@@ -145,7 +173,40 @@ class Loader:
             raise ConfigError(files.faults)
         return policies
 
-    def refresh(self, subscription: Subscription, *, accept: bool = False) -> None:
+    def refresh_now(self, subscriptions: Iterable[Subscription], *, accept: bool = False) -> None:
+        """Refresh these lists, for a caller that cannot await. Raises ConfigError."""
+        from gateway.outbound.transport import Transport
+
+        async def refresh_all() -> None:
+            async with Transport() as transport:
+                unique = {each.url: each for each in subscriptions}.values()
+                await asyncio.gather(
+                    *(self.refresh(each, transport, accept=accept) for each in unique)
+                )
+
+        # An event loop may be running in this thread. A daemon does not delay Ctrl-C.
+        done: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                done.set_result(asyncio.run(refresh_all()))
+            except Exception as error:
+                done.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            done.result()
+        except OSError as error:
+            problem = f"cannot hold the downloaded lists: {error.strerror}"
+            raise ConfigError([Fault(shown(self.path), "server.state_dir", problem)]) from None
+
+    async def refresh(
+        self,
+        subscription: Subscription,
+        transport: httpx.AsyncBaseTransport,
+        *,
+        accept: bool = False,
+    ) -> None:
         """Fetch a list, and put it in place unless it would break a policy. Raises OSError."""
 
         def faults(drafts: dict[Path, Path]) -> list[Fault]:
@@ -159,7 +220,7 @@ class Loader:
                 if new := [str(fault) for fault in found if fault not in known]:
                     raise Unreadable(f"would break a policy ({'; '.join(new)})")
 
-        subscription.update(try_out, accept=accept)
+        await subscription.update(transport, try_out, accept=accept)
 
     def _open(self, files: Files) -> Config:
         config = Document(files, self.path, GatewayFile)

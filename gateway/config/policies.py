@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Collection
 from copy import replace
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 from gateway.config.document import Document
-from gateway.config.files import Files, Unreadable, policy_files, shown
+from gateway.config.files import Unreadable, policy_files, shown
 from gateway.config.guard import load_guard
 from gateway.config.keys import Config
 from gateway.config.lists import ListStore, Side
@@ -34,14 +34,13 @@ _SIDES: dict[str, Side] = {
 }
 
 
-@dataclass
-class Policies:
+class Policies(Struct):
     default_name: str
-    by_name: dict[str, Policy] = field(default_factory=dict)
+    by_name: dict[str, Policy] = {}
     names: Collection[str] = ()
     """Every policy file, the faulty ones too."""
-    lists: dict[str, RuleList] = field(default_factory=dict)
-    subscriptions: dict[str, Subscription] = field(default_factory=dict)
+    lists: dict[str, RuleList] = {}
+    subscriptions: dict[str, Subscription] = {}
 
     def lookup(self, config: Config, key: str, name: str) -> Policy | None:
         if name not in self.names and not config.has_fault("policy_dir"):
@@ -49,7 +48,7 @@ class Policies:
         return self.by_name.get(name)
 
 
-class Draft(NamedTuple):
+class Draft(Struct, frozen=True):
     """A policy that is only being tried. Loading it downloads nothing."""
 
     name: str
@@ -58,8 +57,7 @@ class Draft(NamedTuple):
     """It was pasted, so it may name only lists that are in use, or are in the policies' folder."""
 
 
-@dataclass
-class _Lists:
+class _Lists(Struct):
     store: ListStore
     policies: Policies
     folder: Path
@@ -82,21 +80,18 @@ class _Lists:
 
     def _subscribe(self, file: _File, url: str, side: Side) -> Subscription:
         known, hours = self.policies.subscriptions.get(url), file.value.list_refresh_hours
-        subscription = Subscription(url, self.folder, min(hours, known.hours if known else hours))
-        self.policies.subscriptions[url] = subscription
-        if not subscription.path.exists():
+        hours = min(hours, known.hours if known else hours)
+        subscription = self.policies.subscriptions[url] = Subscription(
+            url, self.folder, hours, side
+        )
+        file.files.watch(subscription.status_path)
+        problem = subscription.status().problem
+        if not self.store.has(subscription.path):
             if self.draft:
                 raise Unreadable("has not been downloaded; save a copy, and name that file")
-            try:
-                status = subscription.update(
-                    lambda draft: ListStore().get(Files(), draft, url, side)
-                )
-            except OSError as error:
-                raise Unreadable(f"cannot be kept in server.state_dir: {error.strerror}") from None
-            if status.problem:
-                raise Unreadable(f"{status.problem}, and there is no earlier copy")
-        file.files.watch(subscription.status_path)
-        if (problem := subscription.status().problem) and not known:
+            file.files.missing[file.path, url] = subscription
+            raise Unreadable(f"{problem or 'is being downloaded'}, and there is no earlier copy")
+        if problem and not known:
             held = Fault(subscription.name, "", f"{problem}; its last good copy is in force")
             file.files.held.append(held)
         return subscription
@@ -106,7 +101,8 @@ def load_policies(config: Config, store: ListStore, draft: Draft | None = None) 
     folder = config.beside(config.value.policy_dir)
     config.files.watch(folder)
     try:
-        paths = [path for path in policy_files(folder) if shown(path) != shown(config.path)]
+        others = {shown(config.path), *map(shown, config.files.left_out)}
+        paths = [path for path in policy_files(folder) if shown(path) not in others]
     except OSError as error:
         config.fault("policy_dir", f"must be a folder of policy files: {error.strerror}")
         return Policies(config.value.default_policy)

@@ -1,33 +1,32 @@
-"""Configured upstreams and routes, and the replies that come from them."""
+"""The configured upstreams, and the routes that list them."""
 
 import hashlib
 import math
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import httpx
 from msgspec import Struct
 
-from gateway.core.endpoints import SCRAPE, Endpoint, Json
-from gateway.providers.base import Exchange, Provider
+from gateway.core.endpoints import SCRAPE, Endpoint
+from gateway.core.values import Confidential
+from gateway.providers.base import Provider
 
 SHORT_RESOLVE_SECONDS = 1
 LONG_RESOLVE_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Upstream:
+class Upstream(Confidential, Struct, frozen=True, dict=True):
     """An endpoint and its key. They live in one immutable object so that they stay paired."""
 
     name: str
     provider: Provider
-    base_url: str = field(repr=False)
-    scrape_base_url: str | None = field(default=None, repr=False)
-    key: str | None = field(default=None, repr=False)
+    base_url: str
+    scrape_base_url: str | None = None
+    key: str | None = None
     key_label: str = ""
     """Where the operator should look when the key is refused."""
-    key_source: str | None = field(default=None, repr=False)
-    """The variable or file, which changes apart from the config. None for any other source."""
+    key_source: str | None = None
+    """The key's variable or file, if it has one. That can change apart from the config."""
     forwards_key: bool = False
     model: str | None = None
     max_retries: int = 0
@@ -43,7 +42,7 @@ class Upstream:
 
     @cached_property
     def identity(self) -> str:
-        """Equal across reloads and replicas for as long as it is the same account."""
+        """A hash that stays the same, across reloads and replicas, while the account does."""
         parts = (self.name, self.provider.name, self.base_url, self.scrape_base_url, self.key)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -55,13 +54,12 @@ class Upstream:
 
 
 def origin_of(url: str) -> str:
-    """All of an endpoint that may be shown."""
+    """Return a URL's scheme and host, which are all of it that may be shown."""
     parsed = httpx.URL(url)
     return f"{parsed.scheme}://{parsed.netloc.decode()}"
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True, dict=True):
     upstreams: tuple[Upstream, ...]
     deadline_seconds: float
     fuse: bool = False
@@ -72,41 +70,6 @@ class Route:
 
     @cached_property
     def longest_seconds(self) -> float:
-        """The deadline, and then the wait for opaque links."""
+        """The deadline plus the wait for opaque links."""
         waits = (u.resolve_budget_seconds or LONG_RESOLVE_SECONDS for u in self.upstreams)
         return self.deadline_seconds + max(waits, default=0)
-
-
-class Received(Struct, frozen=True):
-    """An upstream's successful answer to one exchange."""
-
-    body: bytes
-    replies: list[Json]
-    stated_cost: float | None = None
-
-
-class Reply(Struct, frozen=True):
-    """One upstream's unfiltered reply to one search or read."""
-
-    blocks: Json
-    """Under Serper's names."""
-    upstream: Upstream
-    exchange: Exchange
-    size: int
-    """In bytes, as it came."""
-    stored: bool
-    """It came from the cache, with no wait."""
-
-
-Replies = list[list[Reply]]
-"""For each search or page of a step: one reply, unless it was fused or sharded."""
-
-
-def size_of(replies: Replies) -> int:
-    return sum([reply.size for own in replies for reply in own])
-
-
-def credits_of(reply: Json, endpoint: Endpoint) -> float:
-    """What a reply says it cost. Older replies do not say."""
-    credits = reply.get("credits")
-    return credits if isinstance(credits, (int, float)) and 0 <= credits < 1e6 else endpoint.credits

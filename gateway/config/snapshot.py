@@ -1,23 +1,24 @@
 """Everything that a request needs from the operator's files, as of one moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from ssl import SSLContext
 
+from msgspec import Struct
+
 from gateway.config.answer import Model
+from gateway.config.history import Storage
 from gateway.config.policies import Policies
 from gateway.config.routes import Route, Upstream
 from gateway.config.schema import AnswerTable, CacheTable, ClientTable, ReaderTable, ServerTable
 from gateway.core.endpoints import Endpoint
-from gateway.history.storage import Storage
+from gateway.core.values import Confidential
 from gateway.limits.quota import Quota, Team
 from gateway.policy.policy import Policy
 
 
-@dataclass(frozen=True, slots=True)
-class Client:
+class Client(Confidential, Struct, frozen=True, eq=False):
     name: str
     policy: Policy
     quota: Quota
@@ -25,11 +26,10 @@ class Client:
     team: Team | None = None
     expires: date | None = None
     """The last UTC day on which its keys work."""
-    table: ClientTable | None = field(default=None, repr=False)
+    table: ClientTable | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Snapshot:
+class Snapshot(Confidential, Struct, frozen=True, eq=False):
     version: str
     server: ServerTable
     """What is running. Settings that need a restart keep the values that it started with."""
@@ -42,10 +42,10 @@ class Snapshot:
     upstreams: Mapping[str, Upstream]
     routes_of: Mapping[str, Mapping[Endpoint, Route]]
     """By policy."""
-    own_keys: tuple[str, ...] = field(repr=False)
+    own_keys: tuple[str, ...]
     """The upstreams' and the model's."""
     policies: Policies
-    clients: Mapping[bytes, Client] = field(repr=False)
+    clients: Mapping[bytes, Client]
     """By the SHA-256 of their keys."""
     by_name: Mapping[str, Client]
     """The same clients, or else the anonymous one."""
@@ -55,5 +55,5 @@ class Snapshot:
     """Who every caller is when there is no `[clients]` table."""
     forwards_keys: bool
     serper_only: bool
-    admin_digest: bytes | None = field(repr=False)
+    admin_digest: bytes | None
     tls: SSLContext | None

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from importlib.util import find_spec
 
 import ada_url

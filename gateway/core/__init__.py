@@ -1,1 +1,1 @@
-"""What keeps one request from taking the memory or the time of the rest."""
+"""What every other part stands on: errors, endpoints, money, fair shares and Redis."""

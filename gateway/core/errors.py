@@ -1,15 +1,20 @@
 """The two ways that things go wrong: a request fails, or the operator's files do."""
 
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import Self
+
+from msgspec import Struct
 
 
 class GatewayError(Exception):
     """A failed request. The message goes to the caller, so it never holds a key."""
 
     headers: Mapping[str, str] = {}
+    retryable = False
+    hint: float | None = None
+    """The seconds that the other end asked us to wait before a retry."""
+    shared = False
+    """Anyone else who waited for the same call fails with it too."""
 
     def __init__(
         self, status: int, code: str, message: str, *, retry_after: str | None = None
@@ -21,7 +26,7 @@ class GatewayError(Exception):
         self.retry_after = retry_after
 
     def copy(self) -> Self:
-        """For keeping or sharing. The original's frames may hold a reply of 10 MB."""
+        """Copy it without its traceback, whose frames may hold a reply of 10 MB."""
         copy = type(self).__new__(type(self), self.message)
         copy.__dict__.update(self.__dict__)
         return copy
@@ -33,21 +38,8 @@ class NoMemory(GatewayError):
         super().__init__(503, "gateway_busy", message, retry_after="1")
 
 
-class WrongMethod(GatewayError):
-    def __init__(self, allowed: Sequence[str]) -> None:
-        super().__init__(405, "method_not_allowed", f"use {' or '.join(allowed)}")
-        self.headers = {"allow": ", ".join(allowed)}
-
-
-class ExpiredKey(GatewayError):
-    def __init__(self, client: str, last_day: date) -> None:
-        message = f"this key expired at the end of {last_day} UTC; ask for a new one"
-        super().__init__(403, "unauthorized", message)
-        self.client = client
-
-
 async def outcome_of[T](work: Awaitable[T]) -> T | GatewayError:
-    """For one of several jobs, whose failure must not end the others."""
+    """Return a job's result or its error, so that its failure does not end other jobs."""
     try:
         return await work
     except GatewayError as error:
@@ -70,8 +62,7 @@ def caller_gone() -> GatewayError:
     return GatewayError(499, "caller_gone", "the caller hung up")
 
 
-@dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """One thing to fix. It holds no configured value, since a value may be a pasted secret."""
 
     file: str

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -10,14 +10,16 @@ from gateway.core.redis_client import connect, fault_of
 
 log = logging.getLogger(__name__)
 
+PREFIX = "serpgate:1:"
 TIMEOUT_SECONDS = 0.25
 PROBE_SECONDS = 1
 CONNECT_SECONDS = 5
 _SLICES = 10
 _MAX_BATCH = 256
 _MAX_WAITING = 10_000
+_KEPT_MESSAGES = 200
 # A write, so that a read-only replica is found out.
-_PROBE = ("SET", "serpgate:1:probe", "", "EX", 60)
+_PROBE = ("SET", f"{PREFIX}probe", "", "EX", 60)
 
 _Command = tuple[tuple[Any, ...], asyncio.Future[Any]]
 
@@ -35,10 +37,9 @@ class RedisLink:
         """What the operator must mend, where Redis answers but cannot be used."""
         self.connections = 0
         """How often it has come up."""
-        self.on_up: Callable[[], None] = lambda: None
 
     def call(self, *command: Any) -> asyncio.Future[Any]:
-        """The command's reply, or None if Redis is away or refuses it. It never raises."""
+        """Queue a command. Its result is the reply, or None if Redis is away or refuses it."""
         future = asyncio.get_running_loop().create_future()
         if self.up and len(self._waiting) < _MAX_WAITING:
             self._waiting.append((command, future))
@@ -46,6 +47,24 @@ class RedisLink:
         else:
             future.set_result(None)
         return future
+
+    def publish(self, stream: str, message: bytes) -> None:
+        self.call("XADD", stream, "MAXLEN", "~", _KEPT_MESSAGES, "*", "m", message)
+
+    async def follow(self, stream: str) -> AsyncIterator[bytes]:
+        """Yield a stream's messages for ever. After each outage, start with those it keeps."""
+        last, task = b"0", asyncio.current_task()
+        # redis-py can turn a cancellation into an error of its own.
+        while task and not task.cancelling():
+            try:
+                found = await self.client.xread({stream: last}, block=1000)
+            except Exception:
+                # `run` reports outages.
+                last = b"0"
+                await asyncio.sleep(0.05)
+                continue
+            for last, fields in found[0][1] if found else ():  # noqa: B007
+                yield fields[b"m"]
 
     async def run(self) -> None:
         try:
@@ -91,7 +110,6 @@ class RedisLink:
             self.up, self.fault = True, None
             if not was_connected:
                 self.connections += 1
-                self.on_up()
         finally:
             _give_up(batch)
         if not self.up:
@@ -120,7 +138,7 @@ def _give_up(commands: list[_Command]) -> None:
 
 
 async def _within(seconds: float, work: Coroutine[Any, Any, None]) -> None:
-    """Counted in slices, so that an overloaded event loop is not mistaken for Redis hanging."""
+    """Run work under a time limit, counted in slices so a stalled loop does not use it up."""
     task = asyncio.create_task(work)
     # One that fails as it is given up on has no one left to tell.
     task.add_done_callback(lambda done: done.cancelled() or done.exception())

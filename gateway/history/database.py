@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-from gateway.history.storage import Storage
+from gateway.config.history import Storage
 from gateway.history.totals import SUMS
 from gateway.records.logs import describe_error
 

@@ -1,22 +1,49 @@
-"""One request as it is stored: a line of JSON with its audit entry, and then its steps."""
+"""One request as it is stored: a line of JSON with its audit entry, and then its steps.
+
+The order of the fields here is the stored format. New ones go last, with a default.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from gateway.core.endpoints import Json
 from gateway.core.money import to_dollars
-from gateway.history.steps import Row, StoredStep
 from gateway.policy.decisions import Decisions, fates
 from gateway.policy.hosts import ORDINARY_LINK
 from gateway.policy.verdict import Verdict
-from gateway.step import Step
+from gateway.steps import Step
 
 MAX_ROWS = 10_000
 """Of one request. The rest are only counted."""
 _MAX_LINK = 2048
 _MOVES = {-1: "up", 1: "down"}
+
+
+class Row(Struct, array_like=True, omit_defaults=True, gc=False):
+    host: str | None
+    """The one that the verdict is about."""
+    allowed: bool
+    rule: str
+    rank: int = 0
+    via: str | None = None
+    """The link's own host where the link stands for another page, or was refused for one."""
+    link: str | None = None
+
+
+class StoredStep(Struct, array_like=True):
+    endpoint: str
+    with_search: bool
+    narrowed: bool
+    outcome: str | None
+    attempts: list[tuple[str, str, float, float, int]]
+    """Upstream, outcome, milliseconds, credits and cost."""
+    searches: list[tuple[int, list[Row]]]
+    """For each search or page: how many rows were delivered, and all its rows."""
+    would_remove: list[tuple[str | None, str]]
+    omitted: int
 
 
 _encode = msgspec.json.Encoder().encode
@@ -37,7 +64,7 @@ def stored_steps(steps: Sequence[Step], hosts: set[str | None], *, links: bool) 
             for each in step.attempts
         ]
         reported = [(each.host, each.reason) for each in step.would_remove[:MAX_ROWS]]
-        head = step.endpoint.name, step.beside, step.narrowed, step.outcome
+        head = step.endpoint.name, step.with_search, step.narrowed, step.outcome
         stored.append(StoredStep(*head, attempts, searches, reported, omitted))
     return stored
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from gateway.config.history import Storage
 from gateway.history.batch import Parcel
 from gateway.history.database import Database, HistoryError
-from gateway.history.storage import Storage
 from gateway.history.store import store, tidy
 from gateway.records.logs import describe_error
 

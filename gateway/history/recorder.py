@@ -9,14 +9,15 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
+from gateway.config.history import Storage
+from gateway.config.snapshot import Client
 from gateway.history.batch import Parcel
 from gateway.history.database import HistoryError
 from gateway.history.pending import Pending
 from gateway.history.queue import Queue
-from gateway.history.storage import Storage
-from gateway.limits.quota import DAY, Window
-from gateway.records.record import Record
-from gateway.step import Attempt
+from gateway.limits.quota import DAY, MINUTE
+from gateway.request import Request
+from gateway.steps import Attempt
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ class Recorder:
         self._policies: set[tuple[str, str | None]] = set()
         """Those whose text has been stored today."""
         self._day = 0
-        self._strangers = Window()
+        self._strangers: deque[float] = deque(maxlen=STRANGERS_A_MINUTE)
+        """When the latest requests with no valid key were stored."""
         self._running = False
 
     @property
@@ -57,26 +59,27 @@ class Recorder:
     def configure(self, storage: Storage | None) -> None:
         self._storage = storage
 
-    def add(self, record: Record, audit_line: bytes) -> None:
+    def add(self, request: Request, audit_line: bytes) -> None:
         if not (self._storage and self._running):
             return
         pending = self._pending
-        pending.count(record)
-        if record.policy is None:
-            if self._strangers.wait(now := int(time.time()), 1, STRANGERS_A_MINUTE):
+        pending.count(request)
+        if not request.client.policy.name:
+            now, full = time.monotonic(), len(self._strangers) == STRANGERS_A_MINUTE
+            if full and now - self._strangers[0] < MINUTE:
                 return
-            self._strangers.add(now, 1)
-        elif (key := (record.config_version, record.policy)) not in self._policies:
+            self._strangers.append(now)
+        elif (key := (request.snapshot.version, request.client.policy.name)) not in self._policies:
             self._policies.add(key)
-            pending.keep_policy(record)
-        pending.keep(record, audit_line)
+            pending.keep_policy(request)
+        pending.keep(request, audit_line)
         if pending.full:
             self._set_aside()
 
-    def add_call(self, client: str, team: str | None, attempt: Attempt) -> None:
-        """One that ended after its request."""
+    def add_call(self, client: Client, attempt: Attempt) -> None:
+        """Count a call that ended after its request."""
         if self._storage and self._running:
-            self._pending.count_late_call(int(time.time() // DAY), client, team, attempt)
+            self._pending.count_late_call(int(time.time() // DAY), client, attempt)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

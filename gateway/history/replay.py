@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.core.endpoints import GOVERNED, Json
-from gateway.history.steps import Row, StoredStep
+from gateway.history.entry import Row, StoredStep
 from gateway.policy.policy import EndpointPolicy, Policy
 from gateway.policy.verdict import INWARD, MALFORMED, NO_SOURCE, OPAQUE, UNSOURCED
 from gateway.policy.wrappers import may_wrap
@@ -49,7 +49,7 @@ class Replay:
         }
 
     def _step(self, policy: str, client: str, step: StoredStep) -> None:
-        if step.beside:
+        if step.with_search:
             return
         if (judge := self._judges.get(key := (policy, step.endpoint))) is None:
             draft = self._draft_of(policy)

@@ -1,1 +1,1 @@
-"""What outlives a request: the cache and the limits, in this process or shared through Redis."""
+"""Rates, daily limits and budgets, counted in totals that only grow."""

@@ -1,198 +1,225 @@
-"""Admitting requests against per-client limits: in Redis when it answers, else locally."""
+"""Holding clients and teams to their limits per minute and per day.
 
+A request is first added to its counters, and then judged on what the sync shows. If it does not
+fit, it is given back. So two processes can never both take the last of a limit.
+"""
+
+import asyncio
 import time
-from asyncio import Future
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from gateway.core import redis_link
+from gateway.core.errors import GatewayError
 from gateway.core.redis_link import RedisLink
-from gateway.limits.daily import DailyCounts
-from gateway.limits.quota import (
-    DAY,
-    Quota,
-    Stretch,
-    Tally,
-    Window,
-    over_day,
-    over_minute,
-    unavailable,
-)
-from gateway.limits.shared_counts import SharedCounts
-from gateway.limits.spending import Spending
+from gateway.limits.counter import Counter
+from gateway.limits.quota import DAY, MINUTE, TEAM, Quota, Team
+from gateway.limits.shares import Shares
+from gateway.limits.store import SOON_SECONDS, CounterStore
 
-_DAYS_KEPT = 3
+PEER_SECONDS = 1
+"""How long a request waits for another replica to give up the share that it needs."""
 
 
 class Limits:
     def __init__(
         self, folder: Path, redis: RedisLink | None, clock: Callable[[], float] = time.time
     ) -> None:
-        self._daily = DailyCounts(folder)
-        self._clock = clock
-        self._days: dict[int, dict[str, Tally]] = {}
-        """The latest few, so that a clock that is set back finds its day again."""
-        self._windows: dict[str, Window] = {}
-        self._shared = SharedCounts(redis, self._tallies, self._tally) if redis else None
-        self.spending = Spending(self._daily, redis, self._replicas, clock)
+        self.store = CounterStore(folder, redis)
+        self.shares = Shares(self.store)
+        self.clock = clock
+        self._redis = redis
 
-    async def open(self) -> None:
-        """Raises sqlite3.Error or OSError if daily counts cannot be stored."""
-        await self._daily.use(lambda ledger: None)
+    async def run(
+        self, quotas: Callable[[], Iterable[Quota]], teams: Callable[[], Iterable[Team]]
+    ) -> None:
+        """Keep these clients' and teams' counters up to date, and this replica on the roster."""
+        loaded, pruned = None, None
+        while True:
+            now, redis = int(self.clock()), self._redis
+            # A replica must know every count before it takes a share of what is left.
+            if loaded != (state := (now // DAY, redis and redis.connections, self.store.fault)):
+                today = (self._day(quota, now) for quota in quotas())
+                counters = {*self.store, *today, *map(self.spending, teams())}
+                await self.store.sync_many([self.shares.roster(now), *counters])
+                loaded = state
+            if redis and redis.up:
+                await self.shares.join(now)
+            if pruned != (pruned := now // MINUTE):
+                self.store.prune(pruned - 2)
+            await asyncio.sleep(redis_link.PROBE_SECONDS)
 
-    async def run(self) -> None:
-        if self._shared:
-            await self._shared.peers.run()
-
-    async def close(self, clients: Collection[str]) -> None:
-        """Write down these clients' counts, in case one is given a limit before the day ends."""
-        await self.spending.close()
-        await self._daily.close([tally for tally in self._tallies() if tally.client in clients])
+    async def close(self) -> None:
+        await self.store.flush()
+        if self._redis and self._redis.up:
+            await self.shares.leave(int(self.clock()))
+        await self.store.close()
 
     async def take(self, quota: Quota, count: int) -> int:
-        """Count a request or refuse it with a 429. Returns the second it was counted in."""
-        now = int(self._clock())
-        tally = self._tally(quota.client, now // DAY)
-        if self._shared:
-            await self._take_shared(self._shared, quota, tally, count, now)
-        else:
-            await self._take_local(quota, tally, count, now)
+        """Count a request, and return the second that it was counted in. Raises GatewayError."""
+        now, store = int(self.clock()), self.store
+        day = self._day(quota, now)
+        if quota.per_day is None and quota.per_minute is None:
+            store.add(day, count)
+            return now
+        window = self._window(quota, now) if quota.per_minute else ()
+        if day.stored is None or self._refusal(quota, day, window, now, count):
+            await store.sync(day, *window, self.shares.roster(now))
+            if refusal := self._refusal(quota, day, window, now, count):
+                raise refusal
+
+        store.add(day, count)
+        if window:
+            store.add(window[1], count, f"@{now}")
+        try:
+            await self._decide(quota, day, window, now, count)
+        except BaseException:
+            self.give_back(quota, count, now, minute_too=True)
+            raise
         return now
 
     def give_back(self, quota: Quota, count: int, second: int, *, minute_too: bool) -> None:
-        tally = self._tally(quota.client, second // DAY)
-        if minute_too:
-            self._window(quota).remove(second, count)
-        if self._shared is None:
-            _give_back_here(tally, None, count)
-            return
-        stretch = self._shared.stretch(tally, -count)
-
-        def if_unheard(reply: Future[list[int] | None]) -> None:
-            if reply.result() is None:
-                _give_back_here(tally, stretch, count)
-
-        if self._shared.link.up:
-            limits = quota if minute_too else Quota(quota.client)
-            self._shared.count(limits, tally, -count, second).add_done_callback(if_unheard)
-        else:
-            _give_back_here(tally, stretch, count)
+        self.store.add(self._day(quota, second), -count)
+        if minute_too and quota.per_minute:
+            self.store.add(self._window(quota, second)[1], -count, f"@{second}")
 
     async def used_today(self, quota: Quota) -> int:
-        now = int(self._clock())
-        tally = self._tally(quota.client, now // DAY)
-        if quota.per_day is not None:
-            await self._load(quota.per_day, tally)
-        if self._shared:
-            await self._shared.count(quota, tally, 0, now)
-        return tally.used
+        """Raises GatewayError."""
+        await self.store.sync(day := self._day(quota, int(self.clock())))
+        if quota.per_day is not None and not day.stored:
+            raise _not_stored()
+        return day.value - day.undecided - day.waiting
 
-    async def known_today(self) -> dict[str, int]:
-        """Today's counts as this process last knew them, for display."""
-        day = int(self._clock()) // DAY
-        stored = await self._daily.of_day(day)
-        return stored | {name: tally.used for name, tally in self._days.get(day, {}).items()}
+    def known_today(self, quota: Quota) -> int:
+        """Return today's count as this process last knew it."""
+        return self._day(quota, int(self.clock())).value
 
-    def used_this_minute(self, client: str) -> int:
-        window = self._windows.get(client)
-        return window.count(int(self._clock())) if window else 0
+    def used_this_minute(self, quota: Quota) -> int:
+        earlier, current = self._window(quota, now := int(self.clock()))
+        return earlier.after(now - MINUTE) + current.value
 
-    async def _take_local(
-        self, quota: Quota, tally: Tally, count: int, now: int, withheld: int = 0
-    ) -> None:
-        self._check(quota, tally, count + withheld, count, now)
-        if quota.per_day is not None and (tally.spare < count or not tally.loaded):
-            if not await self._daily.lease(tally, count, quota.per_day - withheld):
-                self._check(quota, tally, count + withheld, count, now)
-                raise over_day(quota, now)
-            self._check(quota, tally, count + withheld, count, now)
-        tally.spare -= count
-        tally.used += count
-        if quota.per_minute is not None:
-            self._window(quota).add(now, count)
-
-    def _check(self, quota: Quota, tally: Tally, needed: int, count: int, now: int) -> None:
-        if quota.per_day is not None and tally.used + needed > quota.per_day:
-            raise _day_is_full(quota, tally, count, now)
-        if quota.per_minute and (wait := self._window(quota).wait(now, count, quota.per_minute)):
-            raise over_minute(quota, wait)
-
-    async def _take_shared(
-        self, shared: SharedCounts, quota: Quota, tally: Tally, count: int, now: int
-    ) -> None:
-        if quota.per_day is not None and not tally.loaded:
-            await self._load(quota.per_day, tally)
-        if (
-            tally.withheld is not None
-            and shared.link.up
-            and shared.link.connections
-            and shared.peers.all_back
-        ):
-            self._daily.end_outage(tally)
-        # Until every replica has reported, what the others may have served stays set aside.
-        left = (
-            replace(quota, per_day=quota.per_day - tally.withheld)
-            if quota.per_day and tally.withheld
-            else quota
+    def spending(self, team: Team) -> Counter:
+        return self.store.get(
+            f"spent:{team.name}:{time.strftime('%Y-%m', time.gmtime(self.clock()))}"
         )
-        stretch = shared.stretch(tally, count)
-        if (reply := await shared.count(left, tally, count, now)) is None:
-            await self._take_share(shared, quota, tally, count, now)
-            stretch.serve(count)
-            return
-        if quota.per_day is not None:
-            self._daily.follow(tally, quota.per_day, shared.peers.count)
-        if wait := reply[2]:
-            raise _day_is_full(quota, tally, count, now) if wait < 0 else over_minute(quota, wait)
-        if quota.per_minute is not None:
-            self._window(quota).add(now, count)
 
-    async def _take_share(
-        self, shared: SharedCounts, quota: Quota, tally: Tally, count: int, now: int
+    async def _decide(
+        self, quota: Quota, day: Counter, window: tuple[Counter, ...], now: int, count: int
     ) -> None:
-        """Without Redis, each replica may serve an equal part of what was left."""
-        link, replicas = shared.link, shared.peers.count
-        if link.fault and not link.connections and (quota.per_day or quota.per_minute):
-            raise unavailable(f"Redis {link.fault}, so this key's limits cannot be kept")
-        if quota.per_day is not None and tally.withheld is None:
-            await self._daily.begin_outage(
-                tally, quota.per_day, replicas if link.connections else None
-            )
-        share = replace(quota, per_minute=quota.per_minute and max(quota.per_minute // replicas, 1))
-        await self._take_local(share, tally, count, now, tally.withheld or 0)
+        """Judge a request that has been added to its counters. Raises GatewayError."""
+        counters = (day, *window[1:])
+        for counter in counters:
+            counter.undecided += count
+        try:
+            await self.store.sync(day, *window)
+        finally:
+            for counter in counters:
+                counter.undecided -= count
+        if quota.per_day is not None and not day.stored:
+            raise _not_stored()
+        if refusal := self._refusal(quota, day, window, now, count, added=True):
+            raise refusal
+        if self._redis:
+            if not day.shared:
+                self._check_share(self._redis, quota, day, window, now, count)
+            if quota.per_day is not None:
+                await self._leave_others_their_shares(quota.per_day, day, now, count)
 
-    async def _load(self, limit: int, tally: Tally) -> None:
-        await self._daily.lease(tally, 0, limit)
-        if self._shared and (unreported := await self._daily.resume_outage(tally)):
-            tally.stretches[0] = Stretch(served=unreported)
+    def _refusal(
+        self,
+        quota: Quota,
+        day: Counter,
+        window: tuple[Counter, ...],
+        now: int,
+        count: int,
+        *,
+        added: bool = False,
+    ) -> GatewayError | None:
+        """Once a request has been `added`, those that were added after it do not count."""
+        if (
+            quota.per_day is not None
+            and day.value + (-day.undecided if added else count) > quota.per_day
+        ):
+            whose = "team" if quota.client.startswith(TEAM) else "key"
+            message = f"this {whose}'s limit of {quota.per_day} requests per UTC day leaves no room"
+            return GatewayError(429, "daily_limit", message, retry_after=str(DAY - now % DAY))
+        if quota.per_minute:
+            earlier, current = window
+            used = earlier.after(now - MINUTE) + current.value
+            if (excess := used + (-current.undecided if added else count) - quota.per_minute) > 0:
+                return _over_minute(quota, earlier.by_second() | current.by_second(), excess, now)
+        return None
 
-    def _replicas(self) -> int:
-        return self._shared.peers.count if self._shared else 1
+    def _check_share(
+        self,
+        redis: RedisLink,
+        quota: Quota,
+        day: Counter,
+        window: tuple[Counter, ...],
+        now: int,
+        count: int,
+    ) -> None:
+        """Hold this replica to its share of each limit, while Redis is away."""
+        if redis.fault and not redis.connections:
+            raise unavailable(f"Redis {redis.fault}, so this key's limits cannot be kept")
+        if quota.per_day is not None:
+            if (left := self.shares.left(day, quota.per_day, now)) is None:
+                raise unavailable("Redis is away, and this replica has no share of daily limits")
+            if left + day.undecided < 0:
+                raise _share_spent("Redis is away, and this replica has served its share of")
+        if quota.per_minute:
+            share = max(quota.per_minute // (len(self.shares.replicas(now)) or 1), 1)
+            own = {at: n for each in window for at, n in each.by_second(self.store.replica).items()}
+            used = sum(n for at, n in own.items() if at > now - MINUTE) - window[1].undecided
+            if used > share:
+                raise _over_minute(quota, own, used - share, now)
 
-    def _window(self, quota: Quota) -> Window:
-        return self._windows.get(quota.client) or self._windows.setdefault(quota.client, Window())
+    async def _leave_others_their_shares(
+        self, limit: int, day: Counter, now: int, count: int
+    ) -> None:
+        """Wait until the request fits beside them. A share shrinks as its replica catches up."""
+        deadline = time.monotonic() + PEER_SECONDS
+        while (
+            day.value - day.undecided - day.waiting + self.shares.set_aside(day, limit, now) > limit
+        ):
+            if not day.shared or time.monotonic() > deadline:
+                if day.shared:
+                    self.shares.warn_of_silence(day, now)
+                raise _share_spent("a replica that cannot be reached may serve what is left of")
+            day.waiting += count
+            try:
+                await asyncio.sleep(SOON_SECONDS)
+                await self.store.sync(day)
+            finally:
+                day.waiting -= count
 
-    def _tally(self, client: str, day: int) -> Tally:
-        if (tallies := self._days.get(day)) is None:
-            tallies = self._days[day] = {}
-            if len(self._days) > _DAYS_KEPT:
-                del self._days[next(iter(self._days))]
-        return tallies.get(client) or tallies.setdefault(client, Tally(client, day))
+    def _day(self, quota: Quota, now: int) -> Counter:
+        return self.store.get(f"usage:{{{quota.client}}}:{now // DAY}:totals")
 
-    def _tallies(self) -> list[Tally]:
-        return [tally for tallies in self._days.values() for tally in tallies.values()]
+    def _window(self, quota: Quota, now: int) -> tuple[Counter, ...]:
+        """Return the counters of the last minute of the clock, and of this one."""
+        minute, get = now // MINUTE, self.store.get
+        return get(f"minute:{minute - 1}:{quota.client}"), get(f"minute:{minute}:{quota.client}")
 
 
-def _give_back_here(tally: Tally, stretch: Stretch | None, count: int) -> None:
-    tally.used -= count
-    tally.spare += count
-    if stretch:
-        stretch.serve(-count)
+def unavailable(why: str) -> GatewayError:
+    return GatewayError(503, "limits_unavailable", why, retry_after="5")
 
 
-def _day_is_full(quota: Quota, tally: Tally, count: int, now: int) -> Exception:
-    error = over_day(quota, now)
-    if tally.withheld and quota.per_day and tally.used + count <= quota.per_day:
-        error.message = "Redis is away, and this replica has served its share of this key's limit"
-        error.retry_after = "5"
-    return error
+def _not_stored() -> GatewayError:
+    return unavailable("the gateway cannot store this key's daily count, so it refuses to serve it")
+
+
+def _share_spent(why: str) -> GatewayError:
+    return GatewayError(429, "daily_limit", f"{why} this key's limit", retry_after="5")
+
+
+def _over_minute(quota: Quota, by_second: dict[int, int], excess: int, now: int) -> GatewayError:
+    """Refuse a request until `excess` of the earlier ones are a minute old."""
+    wait = MINUTE
+    for second in sorted(at for at in by_second if at > now - MINUTE):
+        if (excess := excess - by_second[second]) <= 0:
+            wait = min(second + MINUTE - now, MINUTE)
+            break
+    message = f"this key's limit of {quota.per_minute} requests per minute leaves no room"
+    return GatewayError(429, "rate_limited", message, retry_after=str(wait))

@@ -1,16 +1,16 @@
-"""Replies or pages, unfiltered: a byte-bounded LRU in front of Redis, if there is one."""
+"""The cache of unfiltered replies or pages: an LRU bounded in bytes, in front of any Redis."""
 
 import math
 import struct
 import time
 from collections import OrderedDict
 
-from gateway.core.redis_link import RedisLink
+from gateway.core.redis_link import PREFIX, RedisLink
 
 _ENTRY_OVERHEAD = 300
 _MAX_SHARED_BYTES = 1024 * 1024
 _STAMP = struct.Struct("!d")
-_PREFIX = "serpgate:1:cache:"
+_PREFIX = f"{PREFIX}cache:"
 
 
 class Cache:
@@ -26,7 +26,7 @@ class Cache:
         self._evict()
 
     def peek(self, key: str, max_age: float = math.inf) -> bytes | None:
-        """What this process holds."""
+        """Look in this process only."""
         entry = self._entries.get(key)
         if entry is None or not 0 <= time.time() - entry[0] < min(self.ttl, max_age):
             return None

@@ -1,32 +1,40 @@
-"""Retries under one budget."""
+"""Retrying a call, with backoff, under one budget of time."""
 
 import asyncio
 import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
-from gateway.config.routes import Upstream
-from gateway.upstream.failures import UpstreamError
+from gateway.core.errors import GatewayError
 
 log = logging.getLogger(__name__)
 
 BACKOFF_SECONDS = (0.5, 1.0, 2.0)
 
 
+class Retries(Protocol):
+    """The settings of whatever is being retried."""
+
+    name: str
+    max_retries: int
+    retry_budget_seconds: float
+
+
 async def with_retries[T](
     attempt: Callable[[], Awaitable[T]],
-    upstream: Upstream,
+    upstream: Retries,
     deadline: float,
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
 ) -> T:
-    """The budget decides whether another attempt starts. It never cuts one short."""
+    """Retry while the errors allow it. The budget never cuts an attempt short."""
     expiry = min(clock() + upstream.retry_budget_seconds, deadline)
     for backoff in BACKOFF_SECONDS[: upstream.max_retries]:
         try:
             return await attempt()
-        except UpstreamError as error:
+        except GatewayError as error:
             if not error.retryable:
                 raise
             wait = max(backoff * random.uniform(0.5, 1), error.hint or 0)
@@ -41,7 +49,7 @@ async def with_retries[T](
     return await attempt()
 
 
-def _give_up(upstream: Upstream, stage: str, error: UpstreamError) -> None:
+def _give_up(upstream: Retries, stage: str, error: GatewayError) -> None:
     log.warning(
         "upstream %s: retry budget spent %s; returning its last error (%s)",
         upstream.name,

@@ -1,6 +1,6 @@
 """An httpx transport over reqwest's pool, whose cost does not grow with the calls in flight."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 
@@ -12,9 +12,9 @@ from pyreqwest.response import Response
 
 from gateway import __version__
 from gateway.core.turns import keep_in_step
+from gateway.outbound.inflate import ACCEPT_ENCODING
 
 _FIRST_PIECE_BYTES = 16 * 1024
-_PIECE_BYTES = 128 * 1024
 CONNECT_TIMEOUT = timedelta(seconds=5)
 # Under the five seconds after which many servers hang up, so a write never races their close.
 IDLE_TIMEOUT = timedelta(seconds=4)
@@ -23,8 +23,8 @@ IDLE_TIMEOUT = timedelta(seconds=4)
 class Transport(httpx.AsyncBaseTransport):
     """Raises ConnectError only when nothing was sent, which pyreqwest's own adapter does not.
 
-    The read time-out limits the whole call, not each read. It is reqwest's to enforce, because
-    cancelling from Python leaves a dripping reply's connection open.
+    The read time-out limits the whole call. Replies come as they were encoded. With the extension
+    `brief`, a short success comes whole, and with no header but its encoding.
     """
 
     def __init__(self) -> None:
@@ -32,7 +32,11 @@ class Transport(httpx.AsyncBaseTransport):
         self._client = (
             ClientBuilder()
             .user_agent(f"serpgate/{__version__}")
-            .default_headers({"accept": "application/json"})
+            .default_headers({"accept": "application/json", "accept-encoding": ACCEPT_ENCODING})
+            .gzip(False)
+            .deflate(False)
+            .brotli(False)
+            .zstd(False)
             .follow_redirects(False)
             .default_cookie_store(False)
             .connect_timeout(CONNECT_TIMEOUT)
@@ -45,7 +49,8 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             if self._active > 1:
                 await keep_in_step()
-            return await _respond(self._build(request))
+            brief = request.extensions.get("brief", False)
+            return await _respond(self._build(request, brief), brief)
         except exceptions.PyreqwestError as error:
             # Its message quotes the URL, which can hold a key or a query.
             raise _translate(error) from None
@@ -55,12 +60,12 @@ class Transport(httpx.AsyncBaseTransport):
     async def aclose(self) -> None:
         await self._client.close()
 
-    def _build(self, request: httpx.Request) -> StreamRequest:
+    def _build(self, request: httpx.Request, brief: bool) -> StreamRequest:
         builder = (
             self._client.request(request.method, str(request.url))
             .headers(request.headers.multi_items())
             .timeout(timedelta(seconds=request.extensions["timeout"]["read"]))
-            .streamed_read_buffer_limit(_FIRST_PIECE_BYTES)
+            .streamed_read_buffer_limit(_FIRST_PIECE_BYTES if brief else 0)
         )
         if request.method != "GET":
             assert isinstance(request.stream, httpx.ByteStream)
@@ -68,23 +73,26 @@ class Transport(httpx.AsyncBaseTransport):
         return builder.build_streamed()
 
 
-async def _respond(call: StreamRequest) -> httpx.Response:
+async def _respond(call: StreamRequest, brief: bool) -> httpx.Response:
     response, rest = await call.__aenter__(), None
     try:
-        first = bytes(await response.body_reader.read(_FIRST_PIECE_BYTES) or b"")
-        if len(first) == _FIRST_PIECE_BYTES:
+        first = bytes(await response.body_reader.read(_FIRST_PIECE_BYTES) or b"") if brief else b""
+        if len(first) == _FIRST_PIECE_BYTES or not brief:
             rest = _Stream(first, response, call)
-        # Nothing reads a short success's headers, and copying them costs more than the body.
-        headers = list(_readable_headers(response)) if rest or response.status >= 300 else None
+        # Copying every header costs more than copying a short body.
+        if rest or response.status >= 300:
+            headers = list(_readable_headers(response, dict.fromkeys(response.headers)))
+        else:
+            headers = list(_readable_headers(response, ["content-encoding"]))
     finally:
         if rest is None:
             await call.__aexit__(None, None, None)
-    return httpx.Response(response.status, headers=headers, stream=rest or httpx.ByteStream(first))
+    return httpx.Response(
+        response.status, headers=headers or None, stream=rest or httpx.ByteStream(first)
+    )
 
 
 class _Stream(httpx.AsyncByteStream):
-    """A long body, inflated a piece at a time so that its reader can stop a bomb."""
-
     def __init__(self, first: bytes, response: Response, call: StreamRequest) -> None:
         self._first = first
         self._reader = response.body_reader
@@ -93,7 +101,7 @@ class _Stream(httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._first
         try:
-            while piece := await self._reader.read(_PIECE_BYTES):
+            while piece := await self._reader.read_chunk():
                 yield bytes(piece)
         except exceptions.PyreqwestError as error:
             raise _translate(error) from None
@@ -102,10 +110,11 @@ class _Stream(httpx.AsyncByteStream):
         await self._call.__aexit__(None, None, None)
 
 
-def _readable_headers(response: Response) -> Iterator[tuple[str, str]]:
-    for name in dict.fromkeys(response.headers):
+def _readable_headers(response: Response, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
         with suppress(ValueError):
-            yield name, ", ".join(response.get_header_all(name))
+            if values := response.get_header_all(name):
+                yield name, ", ".join(values)
 
 
 def _translate(error: exceptions.PyreqwestError) -> httpx.RequestError:
@@ -116,5 +125,5 @@ def _translate(error: exceptions.PyreqwestError) -> httpx.RequestError:
     if isinstance(error, TimeoutError) or "operation timed out" in causes:
         return httpx.ReadTimeout("timed out")
     if isinstance(error, exceptions.DecodeError):
-        return httpx.DecodingError("the reply was cut short or is not valid HTTP")
+        return httpx.DecodingError("broke off, or is not valid HTTP")
     return httpx.ReadError("the connection broke after the request was sent")

@@ -13,7 +13,7 @@ from gateway.core.documents import trimmed
 from gateway.core.endpoints import Endpoint, Json
 from gateway.core.errors import GatewayError
 from gateway.policy.query import Steering
-from gateway.query import Feature, PageRequest, Query
+from gateway.query import Feature, PageQuery, Query
 
 
 class Unsupported(GatewayError):
@@ -134,7 +134,7 @@ class Provider(Struct, frozen=True, kw_only=True, eq=False):
     def stated_cost(self, data: Any) -> float | None:
         return None
 
-    def plan_read(self, request: PageRequest) -> Exchange:
+    def plan_read(self, request: PageQuery) -> Exchange:
         """Return the call that would read this page."""
         raise Unsupported(f"{self.name} does not read pages")
 

@@ -12,7 +12,7 @@ from gateway.policy.query import Steering, compose, crowds_out_allow_set
 from gateway.providers.base import X_API_KEY, Exchange, Problem, Provider, WrongShape, json_body
 from gateway.providers.retry_after import whole_seconds
 from gateway.providers.tbs import format_tbs
-from gateway.query import Feature, PageRequest, Query
+from gateway.query import Feature, PageQuery, Query
 
 
 class Serper(Provider, frozen=True):
@@ -38,7 +38,7 @@ class Serper(Provider, frozen=True):
                 exchange.ignored += (Feature.STEERING,)
         return exchanges
 
-    def plan_read(self, request: PageRequest) -> Exchange:
+    def plan_read(self, request: PageQuery) -> Exchange:
         return _exchange(SCRAPE, [(0, {**request.extras, "url": request.url})])
 
 

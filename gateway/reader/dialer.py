@@ -1,22 +1,22 @@
-"""One GET, to exactly the address that the guard has checked."""
+"""The address guard, and one GET to exactly the address that it has checked."""
 
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from urllib.parse import quote
 
 import ada_url
 import httpx
 
 from gateway.config.schema import ReaderTable
-from gateway.policy.addresses import Address, literal_address, points_inward
-from gateway.reader.failures import address_denied, unreadable
-from gateway.reader.guard import admits
+from gateway.outbound.inflate import ACCEPT_ENCODING
+from gateway.policy.addresses import Address, is_public, literal_address, points_inward
+from gateway.reader.failures import address_denied
 
 CONNECT_SECONDS = 3
 _MAX_ADDRESSES = 3
@@ -32,8 +32,8 @@ class Dialer:
         self._threads = ThreadPoolExecutor(_LOOKUP_THREADS, "reader")
         self._tls: asyncio.Future[ssl.SSLContext] | None = None
 
-    async def addresses(self, url: ada_url.URL, settings: ReaderTable) -> list[Address]:
-        """Where it may be fetched from. None at all if that is for a proxy to say."""
+    async def _addresses(self, url: ada_url.URL, settings: ReaderTable) -> list[Address]:
+        """Return the checked addresses to try, or none if a proxy is to resolve the name."""
         check_port(url, settings)
         host = url.hostname.removesuffix(".")
         if known := literal_address(host) or settings.hosts.get(host):
@@ -44,63 +44,57 @@ class Dialer:
             return []
         else:
             found = await self._look_up(host)
-        # One bad answer refuses them all: a name that gives both kinds is up to something.
+        # One private answer refuses the name, since mixed answers are how DNS rebinding works.
         for address in found:
             admitted = partial(admits, address, settings.allow_networks)
             if not (admitted(own=False) and admitted(own=_is_own(address))):
                 raise address_denied("url is not on the public internet")
         return found[:_MAX_ADDRESSES]
 
-    @asynccontextmanager
-    async def get(
-        self, url: ada_url.URL, addresses: list[Address], settings: ReaderTable
-    ) -> AsyncIterator[httpx.Response]:
-        """The transport lives for one call, so that no connection is lent to another name."""
-        loop = asyncio.get_running_loop()
+    async def get(self, url: ada_url.URL, settings: ReaderTable) -> httpx.Response:
+        """Raises PageError or httpx.RequestError. A ConnectError completes "the page ..."."""
+        addresses, loop = await self._addresses(url, settings), asyncio.get_running_loop()
         self._tls = self._tls or loop.run_in_executor(self._threads, httpx.create_ssl_context)
-        tls = await asyncio.shield(self._tls)
-        async with httpx.AsyncHTTPTransport(tls, proxy=settings.proxy_url) as transport:
-            try:
-                response = await self._connect(transport, url, addresses, settings)
-                try:
-                    yield response
-                finally:
-                    await response.aclose()
-            except httpx.HTTPError, httpx.InvalidURL, OSError:
-                raise unreadable("broke off, or is not valid HTTP") from None
-
-    async def _connect(
-        self,
-        transport: httpx.AsyncHTTPTransport,
-        url: ada_url.URL,
-        addresses: list[Address],
-        settings: ReaderTable,
-    ) -> httpx.Response:
+        # Each call has a transport of its own, so that no connection is lent to another name.
+        transport = httpx.AsyncHTTPTransport(
+            await asyncio.shield(self._tls), proxy=settings.proxy_url
+        )
         name = url.hostname.removesuffix(".").strip("[]")
         headers = {"host": url.host, "user-agent": settings.user_agent, "accept": _ACCEPT}
-        headers |= {"accept-encoding": "gzip", "connection": "close"}
+        headers |= {"accept-encoding": ACCEPT_ENCODING, "connection": "close"}
         extensions = {"sni_hostname": name, "timeout": {"connect": CONNECT_SECONDS}}
         # Built from the parts of the one parse, which httpx is not left to read again.
         path = quote(url.pathname + url.search, safe="%/?:@!$&'()*+,;=[]").encode()
-        scheme, port, why = url.protocol.removesuffix(":"), int(url.port or 0) or None, ""
+        scheme, port = url.protocol.removesuffix(":"), int(url.port or 0) or None
         for host in [name] if settings.proxy_url else map(str, addresses):
-            target = httpx.URL(scheme=scheme, host=host, port=port, raw_path=path)
             try:
+                target = httpx.URL(scheme=scheme, host=host, port=port, raw_path=path)
                 request = httpx.Request("GET", target, headers=headers, extensions=extensions)
                 return await transport.handle_async_request(request)
             except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    raise unreadable("has a certificate that cannot be trusted") from None
-                why = "through the proxy" if settings.proxy_url else "at its address"
-        raise unreadable(f"cannot be reached {why}")
+                    raise httpx.ConnectError("has a certificate that cannot be trusted") from None
+            except httpx.InvalidURL, OSError:
+                raise httpx.ReadError("") from None
+        why = "through the proxy" if settings.proxy_url else "at its address"
+        raise httpx.ConnectError(f"cannot be reached {why}")
 
     async def _look_up(self, host: str) -> list[Address]:
         lookup = self._threads.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
         try:
             answers = await asyncio.wait_for(asyncio.wrap_future(lookup), CONNECT_SECONDS)
         except OSError, UnicodeError:
-            raise unreadable("has a name that cannot be found") from None
+            raise httpx.ConnectError("has a name that cannot be found") from None
         return list({ip_address(answer[4][0]): None for answer in answers})
+
+
+def admits(address: Address, allowed: Sequence[IPv4Network | IPv6Network], *, own: bool) -> bool:
+    """Say whether the reader may connect to an address. `own` means it is this machine's."""
+    networks = [network for network in allowed if address in network]
+    if own or address.is_loopback or address.is_unspecified:
+        # Opening an intranet does not open the gateway's own listeners.
+        return any(network.is_loopback or network.num_addresses == 1 for network in networks)
+    return bool(networks) or is_public(address)
 
 
 def check_port(url: ada_url.URL, settings: ReaderTable) -> None:
@@ -109,7 +103,7 @@ def check_port(url: ada_url.URL, settings: ReaderTable) -> None:
 
 
 def _is_own(address: Address) -> bool:
-    """Connecting a UDP socket sends nothing. It only asks which address a packet would leave by."""
+    """Say whether an address is this machine's. Connecting a UDP socket sends nothing."""
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     if not address.is_loopback:
         with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:

@@ -1,162 +1,183 @@
-"""One hop: what a URL gives when it is fetched. No caller's policy has a part in that."""
+"""Fetching one hop: from the cache, from the same fetch in flight, or from its site.
+
+No caller's policy has a part in what a hop gives, so callers share them.
+"""
 
 import hashlib
+import math
+import struct
 import time
-from typing import NamedTuple
+from collections.abc import Awaitable
+from contextlib import suppress
+from weakref import WeakValueDictionary
 
 import ada_url
 import httpx
-import orjson
+import msgspec
+from msgspec import Struct
 
 from gateway.config.schema import ReaderTable
-from gateway.core.documents import trimmed
-from gateway.core.endpoints import Json
-from gateway.core.keyed import KeyedLimit
-from gateway.core.pool import Loan
-from gateway.core.turns import in_turns
+from gateway.core.turns import SMALL_BYTES, in_turns
 from gateway.outbound.cache import Cache
-from gateway.policy.addresses import Address
+from gateway.outbound.call import Call, send
+from gateway.outbound.caller import Caller
+from gateway.outbound.flights import Flight, Flights
+from gateway.outbound.incoming import REDIRECTS, Incoming, TooLarge
+from gateway.outbound.queue import FairQueue
 from gateway.reader.dialer import Dialer
 from gateway.reader.failures import PageError, unreadable
 from gateway.reader.media import kind_of
+from gateway.reader.values import (
+    Failure,
+    Hop,
+    PageJob,
+    Redirect,
+    Robots,
+    Status,
+    decode_hop,
+    encode,
+)
 from gateway.reader.workers import Workers
-from gateway.step import Attempt, Lookup, Step
-from gateway.upstream.replies import parse
+from gateway.steps import Step
 
 NAME = "reader"
 CALLS_PER_HOST = 4
 FAILURE_SECONDS = 60
 MAX_ROBOTS_BYTES = 512 * 1024
-_CONNECTION_BYTES = 400_000
-_REDIRECTS = (301, 302, 303, 307, 308)
-_GONE = (404, 410)
+_EXPIRY = struct.Struct("!d")
 
 
-class Visit(NamedTuple):
+class Visit(Struct, frozen=True):
     """What all the hops of one read share."""
 
     settings: ReaderTable
+    caller: Caller
     step: Step
     deadline: float
 
 
 class Hops:
-    """A hop is a `redirect`, a page's `text`, `robots`, a `status`, or an `error`."""
-
-    def __init__(self, cache: Cache, dialer: Dialer, workers: Workers) -> None:
+    def __init__(self, cache: Cache, workers: Workers) -> None:
         self._cache = cache
-        self._dialer = dialer
+        self._dialer = Dialer()
         self._workers = workers
-        self._hosts = KeyedLimit(CALLS_PER_HOST)
-        self._urls = KeyedLimit(1)
+        self._hosts: WeakValueDictionary[str, FairQueue] = WeakValueDictionary()
+        self._flights = Flights[bytes]()
 
-    async def get(self, url: ada_url.URL, visit: Visit, *, robots: bool = False) -> Json:
-        """Raises PageError."""
-        # Under other settings the guard may judge otherwise.
-        key = hashlib.sha256(
-            f"{visit.settings.fingerprint}\n{robots}\n{url.href}".encode()
-        ).hexdigest()
-        # Callers who want the same page wait for the first, and then find it in the cache.
-        async with self._urls.hold(key if self._cache.ttl else object()):
-            hop = None if visit.step.caller.fresh else await self._stored(key, visit)
-            if not robots:
-                visit.step.lookups.append(Lookup(hit=hop is not None))
-            if hop is None:
-                hop = await self._read(await self._fetch(url, visit, robots), visit)
-                failed = (
-                    "error" in hop
-                    or ("status" in hop and not robots)
-                    or hop.get("status", 0) >= 429
+    async def get(self, url: ada_url.URL, visit: Visit, *, robots: bool = False) -> Hop:
+        """Raises GatewayError."""
+        cache, caller = self._cache, visit.caller
+        # Under other settings the address guard may judge otherwise.
+        place = f"hop\n{visit.settings.fingerprint}\n{robots}\n{url.href}"
+        key, hit = hashlib.sha256(place.encode()).hexdigest(), True
+
+        async def fetch(flight: Flight[bytes] | None) -> bytes:
+            nonlocal hit
+            if flight and (stored := _unexpired(await cache.get(key))):
+                return stored
+            hit = False
+            encoded = await self._fetch(url, visit, robots, flight)
+            seconds = min(_lifetime(encoded, robots), cache.ttl)
+            if not caller.private:
+                cache.put(key, _EXPIRY.pack(time.time() + seconds) + encoded, seconds)
+            return encoded
+
+        try:
+            if cache.ttl and not caller.fresh:
+                encoded = (
+                    _unexpired(cache.peek(key))
+                    or await self._flights.follow(key, caller, None)
+                    or await self._flights.lead(self._flights.begin(key, caller), fetch)
                 )
-                seconds = min(FAILURE_SECONDS, self._cache.ttl) if failed else self._cache.ttl
-                if not visit.step.caller.private:
-                    stored = trimmed(orjson.dumps(hop | {"until": time.time() + seconds}))
-                    self._cache.put(key, stored, seconds)
-        if "error" in hop:
-            raise unreadable(hop["error"], final=hop["final"])
-        return hop
+                # Redis can hold what this process did not write.
+                with suppress(msgspec.DecodeError):
+                    return await _decoded(encoded, caller)
+            return await _decoded(await fetch(None), caller)
+        finally:
+            if not robots:
+                visit.step.note_lookup(hit=hit)
 
-    async def _stored(self, key: str, visit: Visit) -> Json | None:
+    async def _fetch(
+        self, url: ada_url.URL, visit: Visit, robots: bool, flight: Flight[bytes] | None
+    ) -> bytes:
+        """Return the hop, encoded."""
+        host = url.hostname.removesuffix(".")
+        queue = self._hosts.get(host) or self._hosts.setdefault(host, FairQueue(CALLS_PER_HOST))
+        self._workers.prepare()
         try:
-            hop = await self._read(stored, visit) if (stored := await self._cache.get(key)) else {}
-            return hop if hop["until"] > time.time() else None
-        except orjson.JSONDecodeError, KeyError, TypeError:
-            # Redis can hold what this process did not write.
-            return None
-
-    async def _read(self, hop: bytes, visit: Visit) -> Json:
-        found: Json = await in_turns(lambda: parse(hop, visit.step.caller.memory), len(hop))
-        return found
-
-    async def _fetch(self, url: ada_url.URL, visit: Visit, robots: bool) -> bytes:
-        step, started, outcome = visit.step, time.monotonic(), "cancelled"
-        limit = MAX_ROBOTS_BYTES if robots else int(visit.settings.max_megabytes * 1e6)
-        held = step.caller.memory.borrow()
-        try:
-            addresses = await self._dialer.addresses(url, visit.settings)
-            self._workers.prepare()
-            with held:
-                hop, body = await self._download(url, addresses, visit, limit, robots, held)
-                outcome = "ok"
-                if body is None:
-                    return orjson.dumps(hop)
-                job = hop | {"url": url.href, "limit": limit, "robots": robots}
-                return await self._workers.run(job, body, step.caller, visit.deadline)
+            call = _PageCall(self._dialer, queue, url, visit.settings, robots)
+            found = await send(call, visit.caller, visit.step, flight)
+            if not isinstance(found, PageJob):
+                return encode(found)
+            return await self._workers.run(found, visit.caller, visit.deadline, flight)
         except PageError as error:
-            outcome = error.code
             # A job's time depends on how long it queued, so running out of it is not kept.
             if error.code != "page_unreadable" or time.monotonic() >= visit.deadline:
                 raise
-            return orjson.dumps(
-                {"error": error.message.removeprefix("the page "), "final": error.final}
-            )
-        finally:
-            step.attempts.append(Attempt(NAME, outcome, started, time.monotonic() - started))
+            return encode(Failure(error.message.removeprefix("the page "), error.final))
 
-    async def _download(
+
+class _PageCall(Call[Hop | PageJob]):
+    """A GET of a page or of robots.txt. A page's body is left for a worker to read."""
+
+    name = NAME
+    connection_bytes = 400_000
+
+    def __init__(
         self,
+        dialer: Dialer,
+        queue: FairQueue,
         url: ada_url.URL,
-        addresses: list[Address],
-        visit: Visit,
-        limit: int,
+        settings: ReaderTable,
         robots: bool,
-        held: Loan,
-    ) -> tuple[Json, bytes | None]:
-        """The whole hop, or else a job for a worker and its body."""
-        async with self._hosts.hold(url.hostname.removesuffix(".")):
-            held.take(_CONNECTION_BYTES)
-            async with self._dialer.get(url, addresses, visit.settings) as response:
-                status, headers = response.status_code, response.headers
-                if status in _REDIRECTS and "location" in headers:
-                    return {"redirect": headers["location"]}, None
-                if not 200 <= status < 300:
-                    return {"status": status}, None
-                media = headers.get("content-type", "")
-                if not robots and kind_of(media) is None:
-                    raise unreadable("is not HTML, PDF, Markdown, text or JSON", final=True)
-                body = await _body(response, limit, robots, held)
-        return {
-            "type": media,
-            "encoding": headers.get("content-encoding", "").strip().lower(),
-        }, body
+    ) -> None:
+        self.queue = queue
+        self.max_bytes = MAX_ROBOTS_BYTES if robots else int(settings.max_megabytes * 1e6)
+        self._dialer = dialer
+        self._url = url
+        self._settings = settings
+        self._robots = robots
+
+    def open(self, seconds: float) -> Awaitable[httpx.Response]:
+        return self._dialer.get(self._url, self._settings)
+
+    async def read(self, reply: Incoming) -> Hop | PageJob:
+        if reply.status in REDIRECTS and "location" in reply.headers:
+            return Redirect(reply.headers["location"])
+        # No range was asked for, so a 206 is only a part of the page.
+        if not 200 <= reply.status < 300 or reply.status == 206:
+            return Status(reply.status)
+        if self._robots:
+            return Robots((await reply.read(cut=True)).decode("utf-8-sig", "replace"))
+        if kind_of(media := reply.headers.get("content-type", "")) is None:
+            raise unreadable("is not HTML, PDF, Markdown, text or JSON", final=True)
+        return PageJob(self._url.href, media, await reply.read())
+
+    def explain(self, failure: httpx.RequestError) -> Exception:
+        if isinstance(failure, httpx.TimeoutException):
+            return TimeoutError()
+        if isinstance(failure, httpx.DecodingError | httpx.ConnectError):
+            return unreadable(str(failure), final=isinstance(failure, TooLarge))
+        return unreadable("broke off, or is not valid HTTP")
 
 
-async def _body(response: httpx.Response, limit: int, cut: bool, held: Loan) -> bytes:
-    declared = response.headers.get("content-length", "")
-    too_large = f"is larger than {limit / 1e6:g} MB"
-    if not cut and declared.isdecimal() and float(declared) > limit:
-        raise unreadable(too_large, final=True)
-    pieces, size = [], 0
-    async for piece in response.aiter_raw():
-        held.take(3 * len(piece))
-        pieces.append(piece)
-        if (size := size + len(piece)) > limit:
-            if not cut:
-                raise unreadable(too_large, final=True)
-            break
-    return b"".join(pieces)
+def _unexpired(entry: bytes | None) -> bytes | None:
+    if entry and len(entry) > _EXPIRY.size and _EXPIRY.unpack_from(entry)[0] > time.time():
+        return entry[_EXPIRY.size :]
+    return None
 
 
-def check_status(hop: Json) -> None:
-    if status := hop.get("status"):
-        raise unreadable(f"answered with status {status}", final=status in _GONE)
+def _lifetime(encoded: bytes, robots: bool) -> float:
+    """Keep a failure only briefly. A missing robots.txt is no failure."""
+    match decode_hop(encoded) if len(encoded) < SMALL_BYTES else None:
+        case Status(code) if robots and code < 429:
+            return math.inf
+        case Status() | Failure():
+            return FAILURE_SECONDS
+    return math.inf
+
+
+async def _decoded(encoded: bytes, caller: Caller) -> Hop:
+    # One emoji makes Python store a whole string at four bytes a character.
+    caller.memory.take(len(encoded) * (3 if encoded[SMALL_BYTES:-SMALL_BYTES].isascii() else 7))
+    return await in_turns(lambda: decode_hop(encoded), len(encoded))

@@ -8,12 +8,14 @@ import struct
 import sys
 from contextlib import suppress
 
-import orjson
+import msgspec
+
+from gateway.reader.values import Job, encode
 
 MAX_MEMORY_BYTES = 1024 * 1024 * 1024
 RETIRE_KILOBYTES = 300_000
-JOB = struct.Struct("!II")
-"""The sizes of the job and of the body that follow."""
+JOB = struct.Struct("!Id")
+"""The size of the job that follows, and the seconds that it may take."""
 ANSWER = struct.Struct("!I?")
 """The size of the answer that follows, and whether it is this worker's last."""
 
@@ -35,12 +37,12 @@ def main() -> None:
 
     # The peak starts at the gateway's own, which a new process inherits.
     most = max(RETIRE_KILOBYTES, _peak_kilobytes())
-    while sizes := jobs.read(JOB.size):
-        job_size, body_size = JOB.unpack(sizes)
-        job, body = orjson.loads(jobs.read(job_size)), jobs.read(body_size)
+    while head := jobs.read(JOB.size):
+        size, seconds = JOB.unpack(head)
+        job = msgspec.msgpack.decode(jobs.read(size), type=Job)
         # The alarm ends this process even inside a library, and even if the gateway has died.
-        signal.setitimer(signal.ITIMER_REAL, job["seconds"])
-        answer = orjson.dumps(run(job, body))
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        answer = encode(run(job))
         signal.setitimer(signal.ITIMER_REAL, 0)
         # Memory that one large page took is never given back to the system.
         last = _peak_kilobytes() > most

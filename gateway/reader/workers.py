@@ -7,13 +7,13 @@ import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
+from typing import Any
 
-import orjson
-
-from gateway.caller import Caller
-from gateway.core.endpoints import Json
-from gateway.outbound.queue import Pacer
+from gateway.outbound.caller import Caller
+from gateway.outbound.flights import Flight
+from gateway.outbound.queue import FairQueue
 from gateway.reader.failures import unreadable
+from gateway.reader.values import Job, PageJob, encode
 from gateway.reader.worker import ANSWER, JOB
 
 MAX_ANSWER_BYTES = 40_000_000
@@ -24,7 +24,7 @@ _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
 
 class Workers:
     def __init__(self) -> None:
-        self._turns = Pacer()
+        self._queue = FairQueue()
         self._size = 0
         self._idle: list[asyncio.Task[Process]] = []
         self._jobs: set[asyncio.Task[bytes | str]] = set()
@@ -36,25 +36,29 @@ class Workers:
 
     def configure(self, size: int) -> None:
         self._size = size
-        self._turns.configure(size, None)
+        self._queue.configure(size)
 
     def prepare(self) -> None:
-        """Start one while the page is still on its way."""
+        """Start a worker while the page is still on its way."""
         if not self._idle and self.running < self._size:
             self._idle.append(asyncio.create_task(_start()))
 
-    async def run(self, job: Json, body: bytes, caller: Caller, deadline: float) -> bytes:
-        """The answer as JSON. Clients take turns."""
-        if not self._turns.try_acquire():
-            await self._turns.acquire(caller.name, deadline)
-        worker = self._idle.pop() if self._idle else asyncio.create_task(_start())
-        task = asyncio.create_task(self._work(worker, job, body, deadline))
-        self._jobs.add(task)
-        task.add_done_callback(self._jobs.discard)
-        # Shielded, so that a caller who hangs up costs no worker.
-        if isinstance(answer := await asyncio.shield(task), str):
-            raise unreadable(answer, final=True)
-        return answer
+    async def run(
+        self, job: Job, caller: Caller, deadline: float, flight: Flight[Any] | None = None
+    ) -> bytes:
+        """Return a worker's answer, encoded. Raises GatewayError."""
+        caller.memory.take(size := 2 * len(job.body) if isinstance(job, PageJob) else 0)
+        try:
+            owner = await self._queue.acquire(caller, None, flight)
+            worker = self._idle.pop() if self._idle else asyncio.create_task(_start())
+            self._jobs.add(task := asyncio.create_task(self._work(worker, job, deadline, owner)))
+            task.add_done_callback(self._jobs.discard)
+            # Shielded, so that a caller who hangs up costs no worker.
+            if isinstance(answer := await asyncio.shield(task), str):
+                raise unreadable(answer, final=True)
+            return answer
+        finally:
+            caller.memory.give_back(size)
 
     async def aclose(self) -> None:
         for task in self._jobs:
@@ -63,9 +67,9 @@ class Workers:
         await asyncio.gather(*map(_stop, self._idle), *self._stopping)
 
     async def _work(
-        self, worker: asyncio.Task[Process], job: Json, body: bytes, deadline: float
+        self, worker: asyncio.Task[Process], job: Job, deadline: float, owner: str
     ) -> bytes | str:
-        """The answer, or why there is none."""
+        """Return the answer, or the reason why there is none."""
         keep = False
         try:
             if (process := await asyncio.shield(worker)).returncode is not None:
@@ -75,10 +79,10 @@ class Workers:
             assert process.stdout
             # A job that has waited long still gets a second, or it would cost a worker for nothing.
             seconds = max(deadline - time.monotonic(), 1)
-            head = orjson.dumps(job | {"seconds": seconds})
+            encoded = encode(job)
             async with asyncio.timeout(seconds + _START_SECONDS):
-                process.stdin.write(JOB.pack(len(head), len(body)) + head)
-                process.stdin.write(body)
+                process.stdin.write(JOB.pack(len(encoded), seconds))
+                process.stdin.write(encoded)
                 size, last = ANSWER.unpack(await process.stdout.readexactly(ANSWER.size))
                 if size > MAX_ANSWER_BYTES:
                     return "has too much text"
@@ -93,7 +97,7 @@ class Workers:
                 self._stopping.add(stopping := asyncio.create_task(_stop(worker)))
                 stopping.add_done_callback(self._stopping.discard)
             self._jobs.discard(asyncio.current_task())
-            self._turns.release()
+            self._queue.release(owner)
 
 
 async def _start() -> Process:

@@ -3,42 +3,44 @@
 from typing import Any
 
 import orjson
+from msgspec import structs
 
 from gateway.core.money import to_dollars
 from gateway.records.output import timestamp
-from gateway.records.record import Record, Refusals
+from gateway.request import Request
+from gateway.steps import Refusals
 
 
-def audit_entry(record: Record) -> dict[str, Any]:
-    totals = record.totals
+def audit_entry(request: Request) -> dict[str, Any]:
+    totals = request.summary
     entry: dict[str, Any] = {
-        "time": timestamp(record.time),
-        "request_id": record.id,
-        "client": record.client,
-        "endpoint": record.endpoint,
-        "policy": record.policy,
-        "config_version": record.config_version,
-        "status": record.status,
-        "code": record.code,
+        "time": timestamp(request.time),
+        "request_id": request.id,
+        "client": request.client.name or None,
+        "endpoint": request.endpoint,
+        "policy": request.client.policy.name or None,
+        "config_version": request.snapshot.version,
+        "status": request.status,
+        "code": request.code,
         "upstream": totals.upstream,
         "attempts": totals.attempts,
         "cache": totals.cache,
-        "counted": record.counted,
+        "counted": request.counted,
         "credits": totals.credits,
         "cost": to_dollars(totals.cost),
         "delivered": totals.delivered,
         "filtered": totals.filtered,
         "unresolved": totals.unresolved,
         "refused": _refusals(totals.refused),
-        "duration_ms": int(record.seconds * 1e5) / 100,
+        "duration_ms": int(request.seconds * 1e5) / 100,
         "upstream_ms": int(totals.upstream_seconds * 1e5) / 100,
     }
-    if record.team:
-        entry["team"] = record.team
+    if team := request.client.team:
+        entry["team"] = team.name
     if totals.cut:
         entry["cut"] = totals.cut
     if totals.pages:
-        entry["pages"] = totals.pages
+        entry["pages"] = [structs.asdict(page) for page in totals.pages]
     if totals.tokens_in or totals.tokens_out:
         entry["tokens"] = {"in": totals.tokens_in, "out": totals.tokens_out}
     if totals.by_breadcrumb:
@@ -46,19 +48,19 @@ def audit_entry(record: Record) -> dict[str, Any]:
     if totals.would_refuse:
         entry["would_refuse"] = _refusals(totals.would_refuse)
         entry["would_remove"] = totals.would_remove
-    if record.guarded:
-        entry["guard"] = [{"kind": kind, "action": action} for kind, action in record.guarded]
-    if record.query is not None:
-        entry["query"] = record.query
-    if record.address:
-        entry["address"] = record.address
-    if record.traceparent:
-        entry["traceparent"] = record.traceparent
+    if request.guarded:
+        entry["guard"] = [{"kind": kind, "action": action} for kind, action in request.guarded]
+    if request.logged_query is not None:
+        entry["query"] = request.logged_query
+    if request.address:
+        entry["address"] = request.address
+    if request.traceparent:
+        entry["traceparent"] = request.traceparent
     return entry
 
 
-def audit_line(record: Record) -> bytes:
-    return orjson.dumps(audit_entry(record), option=orjson.OPT_APPEND_NEWLINE)
+def audit_line(request: Request) -> bytes:
+    return orjson.dumps(audit_entry(request), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _refusals(refusals: Refusals) -> list[dict[str, str | None]]:

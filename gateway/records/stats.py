@@ -2,15 +2,15 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
-from gateway.records.record import Record
+from msgspec import Struct, field
+
+from gateway.request import Request
 
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
-@dataclass(slots=True)
-class Latencies:
+class Latencies(Struct):
     counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     total: float = 0
 
@@ -24,12 +24,12 @@ class Stats:
         self.credits_saved = 0.0
         self.cost = 0
         self.would_remove: Counter[str | None] = Counter()
-        """By policy."""
+        """The rows that report mode flagged, by policy."""
         self.pages: Counter[tuple[str | None, str | None]] = Counter()
 
-    def add(self, record: Record) -> None:
-        totals = record.totals
-        self.requests[record.endpoint, record.status] += 1
+    def add(self, request: Request) -> None:
+        totals = request.summary
+        self.requests[request.endpoint, request.status] += 1
         if totals.cache:
             self.cache[totals.cache] += 1
         self.delivered += totals.delivered
@@ -39,9 +39,9 @@ class Stats:
         self.credits_saved += totals.credits_saved
         self.cost += totals.cost
         if totals.would_remove:
-            self.would_remove[record.policy] += totals.would_remove
-        latencies = self.latencies[record.endpoint]
-        latencies.counts[bisect_left(LATENCY_BOUNDS, record.seconds)] += 1
-        latencies.total += record.seconds
+            self.would_remove[request.client.policy.name] += totals.would_remove
+        latencies = self.latencies[request.endpoint]
+        latencies.counts[bisect_left(LATENCY_BOUNDS, request.seconds)] += 1
+        latencies.total += request.seconds
         for page in totals.pages:
-            self.pages[page["by"] or "", page["outcome"]] += 1
+            self.pages[page.by or "", page.outcome] += 1

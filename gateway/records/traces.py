@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, made from a finished request's record. It needs the otel extra."""
+"""OpenTelemetry spans, made from a finished request. It needs the otel extra."""
 
 import os
 import time
@@ -17,8 +17,8 @@ from gateway import __version__
 from gateway.core.endpoints import ANSWER, Json
 from gateway.core.money import to_dollars
 from gateway.records.audit import audit_entry
-from gateway.records.record import Record
-from gateway.step import Step
+from gateway.request import Request
+from gateway.steps import Step
 
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
@@ -38,15 +38,15 @@ class Traces:
     def close(self) -> None:
         self._provider.shutdown()
 
-    def add(self, record: Record) -> None:
+    def add(self, request: Request) -> None:
         parent = TraceContextTextMapPropagator().extract(
-            {"traceparent": record.traceparent} if record.traceparent else {}, Context()
+            {"traceparent": request.traceparent} if request.traceparent else {}, Context()
         )
-        fields = {k: v for k, v in audit_entry(record).items() if not isinstance(v, list | dict)}
-        times, error = (record.time, record.seconds), record.code
-        inside = self._span(record.endpoint, SpanKind.SERVER, parent, times, fields, error)
+        fields = {k: v for k, v in audit_entry(request).items() if not isinstance(v, list | dict)}
+        times, error = (request.time, request.seconds), request.code
+        inside = self._span(request.endpoint, SpanKind.SERVER, parent, times, fields, error)
         if trace.get_current_span(inside).get_span_context().trace_flags.sampled:
-            for step in record.steps:
+            for step in request.steps:
                 self._step(step, inside)
 
     def _step(self, step: Step, parent: Context) -> None:

@@ -1,1 +1,1 @@
-"""Searching and reading under a policy, for every protocol and provider."""
+"""Searching under a policy, for every protocol and provider."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import ada_url
 
-from gateway.config.routes import credits_of
 from gateway.core.endpoints import IMAGES, Endpoint, Json
 from gateway.core.turns import pause
 from gateway.policy.hosts import host_of
+from gateway.upstream.replies import credits_of
 
 K = 60
 

@@ -10,56 +10,63 @@ from gateway.core.errors import GatewayError
 from gateway.core.turns import in_turns
 from gateway.policy.filter import filter_page
 from gateway.policy.verdict import Verdict
-from gateway.query import PAGE_TEXT, PageRequest, PageText, Query
-from gateway.reader.excerpt import excerpt
-from gateway.reader.reader import MAX_PARALLEL_READS, Reader
-from gateway.reader.urls import UrlRefused
-from gateway.request import RequestContext
+from gateway.query import PAGE_TEXT, PageQuery, PageText
+from gateway.reader.read import UrlRefused
+from gateway.reader.reader import Reader, begin_read, excerpt, read_slots
+from gateway.request import Request
 from gateway.result import Result
+from gateway.upstream.replies import credits_of
 
 
-async def add_pages(reader: Reader, context: RequestContext, results: Sequence[Result]) -> None:
-    """Change the results' main lists. A page that cannot be read leaves its row as it is."""
-    started, longest = time.monotonic(), context.snapshot.reader.timeout_seconds
-    slots = asyncio.Semaphore(MAX_PARALLEL_READS)
+async def add_pages(reader: Reader, request: Request, results: Sequence[Result]) -> None:
+    """Change the results' main lists in place. A row whose page cannot be read stays as it is."""
+    started, longest, slots = (
+        time.monotonic(),
+        request.snapshot.reader.timeout_seconds,
+        read_slots(),
+    )
+    policies = request.client.policy.enforced
 
-    async def with_page(query: Query, row: Json, wanted: bool) -> Json | Verdict:
-        given, link = row.get(PAGE_TEXT), row.get("link")
-        row = {name: value for name, value in row.items() if name != PAGE_TEXT}
-        policy = context.client.policy.enforced[SCRAPE].narrowed(query.narrowing)
-        if not (wanted and policy.permitted and type(link) is str):
+    async def with_page(result: Result, row: Json) -> Json | Verdict:
+        query, given, link = result.query, row.get(PAGE_TEXT), row.get("link")
+        row, policy = _without_page_text(row), policies[SCRAPE].narrowed(query.narrowing)
+        if not (policy.permitted and type(link) is str):
             return row
         question = query.text if query.page_text is PageText.PASSAGES else None
         extras = {"includeMarkdown": True} if query.page_text is PageText.MARKDOWN else {}
-        request = PageRequest(link, query.narrowing, question, query.max_characters, extras=extras)
-        deadline = started + min(longest, query.read_seconds or longest)
+        asked = PageQuery(link, query.narrowing, question, query.max_characters, extras=extras)
         if type(given) is str and policy.pages.to_fetch(link).allowed:
             page = await in_turns(partial(filter_page, link, {"text": given}, policy), len(given))
-            blocks, _ = await in_turns(partial(excerpt, page.reply, request), len(given))
+            blocks, _ = await in_turns(partial(excerpt, page.reply, asked), len(given))
             return row | {"content": blocks["text"]}
+        step = (read := begin_read(request, asked)).step
+        step.deadline = min(step.deadline, started + min(longest, query.read_seconds or longest))
+        step.with_search = True
         try:
-            async with slots:
-                return row | {
-                    "content": (await reader.read_beside(context, request, deadline)).markdown
-                }
+            return row | {"content": (await reader.fetch(read, asked, slots)).markdown}
         except UrlRefused as refusal:
             # Reading may be held to stricter rules than this search is.
-            own = context.client.policy.enforced[query.endpoint].narrowed(query.narrowing)
-            verdict = own.pages.to_fetch(refusal.url)
+            verdict = policies[query.endpoint].narrowed(query.narrowing).pages.to_fetch(refusal.url)
             return verdict if verdict.host and not verdict.allowed else row
         except GatewayError:
             return row
+        finally:
+            if spent := sum(attempt.credits for attempt in step.attempts):
+                result.blocks["credits"] = credits_of(result.blocks, query.endpoint) + spent
 
     async def add_to(result: Result) -> None:
-        query, name = result.query, result.query.endpoint.rows or ""
+        top, name = result.query.read_pages, result.query.endpoint.rows or ""
         rows = [row for row in result.blocks.get(name, ()) if type(row) is dict]
-        top = (with_page(query, row, True) for row in rows[: query.read_pages])
-        outcomes = await asyncio.gather(*top)
-        outcomes += [await with_page(query, row, False) for row in rows[query.read_pages :]]
-        result.blocks[name] = [row for row in outcomes if isinstance(row, dict)]
-        for row, outcome in zip(rows, outcomes, strict=True):
+        outcomes = await asyncio.gather(*(with_page(result, row) for row in rows[:top]))
+        kept = [row for row in outcomes if isinstance(row, dict)]
+        result.blocks[name] = [*kept, *map(_without_page_text, rows[top:])]
+        for row, outcome in zip(rows, outcomes, strict=False):
             if isinstance(outcome, Verdict):
                 result.decisions.overturn(row["link"], outcome)
 
     await asyncio.gather(*(add_to(result) for result in results if result.query.read_pages))
-    context.caller.check_present()
+    request.check_present()
+
+
+def _without_page_text(row: Json) -> Json:
+    return {name: value for name, value in row.items() if name != PAGE_TEXT}

@@ -1,103 +1,93 @@
-"""A search: check it, fetch it, filter it."""
+"""A search: guard the query, steer it, fetch the replies, and filter them."""
 
 from collections.abc import Awaitable, Sequence
 from copy import replace
 from functools import partial
 
-from gateway.config.routes import Replies, Route, Upstream, size_of
-from gateway.core.endpoints import RESOLVE, Endpoint
+from gateway.config.routes import Route, Upstream
 from gateway.core.turns import in_turns
-from gateway.guard import Screen
+from gateway.guard import QueryGuard
 from gateway.policy.decisions import Filtered
 from gateway.policy.filter import filter_reply
 from gateway.policy.policy import EndpointPolicy
 from gateway.query import DEFAULT_COUNT, Query
+from gateway.reader.read import Read
 from gateway.reader.reader import Reader
 from gateway.reader.sources import gives_page_text
-from gateway.reader.urls import UrlCheck
-from gateway.report import report
-from gateway.request import RequestContext
-from gateway.result import Result
+from gateway.request import Request
+from gateway.result import Origin, Result
 from gateway.search.fusion import fuse
-from gateway.search.origin import origin_of
 from gateway.search.pages import add_pages
 from gateway.search.steering import SteeredSearch
-from gateway.step import Step
+from gateway.steps import Step
+from gateway.upstream.replies import Replies, Reply, size_of
 from gateway.upstream.resolver import Resolver
-from gateway.upstream.router import Router
+from gateway.upstream.router import Failed, Router
 
 
 class Searcher:
     def __init__(
-        self, router: Router, upstreams: SteeredSearch, resolver: Resolver, reader: Reader
+        self, router: Router, steered: SteeredSearch, resolver: Resolver, reader: Reader
     ) -> None:
         self._router = router
-        self._upstreams = upstreams
+        self._steered = steered
         self._resolver = resolver
         self._reader = reader
 
-    async def search(self, context: RequestContext, queries: Sequence[Query]) -> list[Result]:
-        """A result for each query. They share an endpoint. Raises GatewayError."""
-        endpoint, queries = queries[0].endpoint, await Screen(context).queries(queries)
-        if context.client.policy.safe_search:
+    async def search(self, request: Request, queries: Sequence[Query]) -> list[Result]:
+        """Return a result for each query. They share an endpoint. Raises GatewayError."""
+        endpoint, queries = queries[0].endpoint, await QueryGuard(request).queries(queries)
+        if request.client.policy.safe_search:
             queries = [replace(query, safe=True) for query in queries]
-        step = context.begin(endpoint, [query.text or query.url or "" for query in queries])
-        policy, route = (
-            context.client.policy.for_endpoint(endpoint),
-            context.routes[endpoint],
-        )
+        step = request.begin(endpoint, [query.text or query.url or "" for query in queries])
+        policy, route = request.client.policy.for_endpoint(endpoint), request.routes[endpoint]
         if policy.restricted:
-            queries = [
-                q if q.text == (t := q.text.strip()) else replace(q, text=t) for q in queries
-            ]
+            queries = [replace(query, text=query.text.strip()) for query in queries]
         if endpoint.fetches_url:
-            queries = [await self._checked(query, policy, context, step) for query in queries]
+            queries = [await self._with_real_url(request, step, each, policy) for each in queries]
         policies = [policy.narrowed(query.narrowing) for query in queries]
         step.narrowed = any(query.narrowing for query in queries)
 
         def ask(upstream: Upstream) -> Awaitable[Replies]:
-            sent = [
-                replace(each, read_pages=0)
-                if each.read_pages and not gives_page_text(context, each, upstream)
-                else each
-                for each in queries
-            ]
-            return self._upstreams.ask(sent, [each.steering for each in policies], step, upstream)
+            sent = [_for_upstream(request, query, upstream) for query in queries]
+            steerings = [each.steering for each in policies]
+            return self._steered.ask(upstream, sent, steerings, request, step)
 
-        replies, failed = await self._router.ask(route, step, ask)
+        replies, failed = await self._router.ask(route, request, step, ask)
 
         judge, size = partial(_filter, queries, policies, route), size_of(replies)
         filtered = await in_turns(partial(judge, replies), size)
         # A reply with no main list is the answer of /resolve itself.
         if endpoint.rows and (opaque := [link for each in filtered for link in each.opaque]):
-            replies = await self._resolver.clear(replies, opaque, step, policy)
+            replies = await self._resolver.resolve_in(replies, opaque, request, step, policy)
             filtered = await in_turns(partial(judge, replies), size)
         step.decisions = [each.decisions for each in filtered]
 
-        if reported := context.client.policy.reported.get(endpoint):
-            again = map(partial(_as_if, endpoint, reported), filtered)
+        if reported := request.client.policy.reported.get(endpoint):
+            again = (filter_reply(each.reply, endpoint, reported) for each in filtered)
             urls = [query.url for query in queries if query.url]
-            await in_turns(partial(report, step, reported, urls, again), size)
+            await in_turns(partial(step.report, reported, urls, again), size)
         results = [
-            Result(query, kept.reply, kept.decisions, origin_of(query, own, applied, route, failed))
+            Result(query, kept.reply, kept.decisions, _origin(query, own, applied, route, failed))
             for query, kept, own, applied in zip(queries, filtered, replies, policies, strict=True)
         ]
         if any(query.read_pages for query in queries):
-            await add_pages(self._reader, context, results)
+            await add_pages(self._reader, request, results)
         return results
 
-    async def _checked(
-        self, query: Query, policy: EndpointPolicy, context: RequestContext, step: Step
+    async def _with_real_url(
+        self, request: Request, step: Step, query: Query, policy: EndpointPolicy
     ) -> Query:
-        """For a search by an image's URL, which the upstream will fetch."""
-        check = UrlCheck(query.url or "", policy, step, followed=False)
-        url = await check.real_url(self._resolver, context.routes[RESOLVE])
-        check.for_scraper(url)
+        """Judge the URL of an image to search by, which the upstream will fetch."""
+        read = Read(request, step, query.url or "", policy)
+        read.check_for_scraper(url := await read.real_url(self._resolver))
         return replace(query, url=url)
 
 
-def _as_if(endpoint: Endpoint, policy: EndpointPolicy, delivered: Filtered) -> Filtered:
-    return filter_reply(delivered.reply, endpoint, policy)
+def _for_upstream(request: Request, query: Query, upstream: Upstream) -> Query:
+    if query.read_pages and not gives_page_text(request, query, upstream):
+        return replace(query, read_pages=0)
+    return query
 
 
 def _filter(
@@ -112,3 +102,12 @@ def _filter(
             limit = query.count or DEFAULT_COUNT
         filtered.append(filter_reply(blocks, query.endpoint, policy, query.limit or limit))
     return filtered
+
+
+def _origin(
+    query: Query, replies: Sequence[Reply], policy: EndpointPolicy, route: Route, failed: Failed
+) -> Origin:
+    providers = list({reply.upstream.provider.name: None for reply in replies})
+    ignored = [feature for reply in replies for feature in reply.exchange.ignored]
+    changed = policy.restricted or policy.max_results or route.fuse or query.redacted
+    return Origin(providers, not changed and providers == ["serper"], route.fuse, ignored, failed)

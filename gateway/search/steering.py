@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from copy import replace
 from functools import partial
 
-from gateway.config.routes import Replies, Upstream
+from gateway.config.routes import Upstream
 from gateway.core.turns import SMALL_BYTES, in_turns
+from gateway.outbound.caller import Caller
 from gateway.policy.query import NO_STEERING, Steering
 from gateway.providers.base import Exchange, Problem
 from gateway.query import Feature, Query
-from gateway.step import Step
+from gateway.steps import Step
 from gateway.upstream.failures import HintRefused
 from gateway.upstream.health import HealthBoard
 from gateway.upstream.lookup import ReplyLookup
+from gateway.upstream.replies import Replies
 
 
 class SteeredSearch:
@@ -22,12 +24,13 @@ class SteeredSearch:
 
     async def ask(
         self,
+        upstream: Upstream,
         queries: Sequence[Query],
         steerings: Sequence[Steering],
+        caller: Caller,
         step: Step,
-        upstream: Upstream,
     ) -> Replies:
-        health, key = self._board.of(upstream), step.caller.key
+        health, key = self._board.of(upstream), caller.upstream_key
         # Only a batch is long work.
         size = (len(queries) - 1) * SMALL_BYTES // 10
         plan = partial(_plan, upstream, queries, steerings)
@@ -38,7 +41,7 @@ class SteeredSearch:
             exchanges = await in_turns(partial(plan, refused := [Problem.OPERATORS]), size)
         while True:
             try:
-                replies = await self._lookup.get(upstream, exchanges, step)
+                replies = await self._lookup.get(upstream, exchanges, caller, step)
                 break
             except HintRefused as refusal:
                 refused.append(refusal.problem)

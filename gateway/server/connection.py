@@ -1,7 +1,7 @@
-"""One connection, spoken to by hypercorn's HTTP/1.1.
+"""One connection. hypercorn speaks HTTP/1.1 on it, and this adds the limits and the clean stop.
 
-hypercorn's own connection class starts and cancels two tasks per request, writes each reply in
-parts, and switches to an HTTP/2 that loses requests at shutdown.
+hypercorn's own connection class has no limit on a reply that is never read, resets a caller whose
+body was refused, waits on idle TLS callers at a stop, and switches to HTTP/2.
 """
 
 import asyncio
@@ -9,20 +9,38 @@ import socket
 import time
 from contextlib import suppress
 
+import h11
 from hypercorn.asyncio.task_group import TaskGroup
 from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData, Updated
+from hypercorn.protocol import events
+from hypercorn.protocol.h11 import H11Protocol
 from hypercorn.typing import AppWrapper, ConnectionState
 
 from gateway.core.turns import TURN_SECONDS, next_turn
-from gateway.server.http1 import Http1
 
 READ_BYTES = 4096
 WRITE_BYTES = 128 * 1024
 UNREAD_SECONDS = 60
 """A caller has this long to read its reply."""
 LINGER_SECONDS = 2
+
+
+class _Http1(H11Protocol):
+    @property
+    def unread(self) -> bool:
+        """Whether more of the request may still arrive."""
+        return self.connection.their_state in (h11.SEND_BODY, h11.ERROR)
+
+    async def stream_send(self, event: events.Event) -> None:
+        # hypercorn closes the connection after such a reply, and the caller must not reuse it.
+        if type(event) is events.Response and self.unread:
+            event.headers.append((b"connection", b"close"))
+        await super().stream_send(event)
+
+    async def _check_protocol(self, event: h11.Request) -> None:
+        """Never switch to HTTP/2. hypercorn has no setting for that."""
 
 
 class Connection:
@@ -44,8 +62,7 @@ class Connection:
         try:
             ends = info("peername")[:2], info("sockname")[:2]
             async with TaskGroup(self._loop) as tasks:
-                http = Http1(app, self._config, context, tasks, state, tls, *ends, self._on_event)
-                http.write = self._write
+                http = _Http1(app, self._config, context, tasks, state, tls, *ends, self._on_event)
                 # A time-out is an OSError too, and is how `_stop_reading` ends this.
                 with suppress(OSError):
                     async with asyncio.timeout(None) as self._reading:
@@ -63,7 +80,7 @@ class Connection:
         if self._idle_since is not None:
             self._stop_reading()
 
-    async def _read(self, http: Http1) -> None:
+    async def _read(self, http: _Http1) -> None:
         spent = 0.0
         while (data := await self._reader.read(READ_BYTES)) and self._reading:
             started = time.monotonic()
@@ -90,8 +107,7 @@ class Connection:
             self._stop_reading()
 
     async def _write(self, data: bytes) -> None:
-        """Short writes wait for the loop's next pass. A head and its body then go as one, and
-        the system calls of many connections run back to back."""
+        """Write, or hold a short write until the loop's next pass, so a head goes with its body."""
         writer = self._writer
         if (
             len(self._unsent) + len(data) < WRITE_BYTES
@@ -125,7 +141,7 @@ class Connection:
             self._stop_reading()
 
     async def _linger(self) -> None:
-        """Closing on unread data resets the connection, and the caller would lose its reply."""
+        """Discard the rest of a request. Closing on it would reset, and lose the reply."""
         with suppress(OSError, RuntimeError):
             if self._writer.can_write_eof():
                 self._writer.write_eof()

@@ -8,9 +8,9 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from ssl import SSLContext, SSLObject
 from typing import Any, cast
 from wsgiref.handlers import format_date_time
@@ -18,7 +18,8 @@ from wsgiref.handlers import format_date_time
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
-from starlette.types import ASGIApp
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.config.schema import Address
 from gateway.server.connection import UNREAD_SECONDS, Connection
@@ -45,12 +46,18 @@ def _date_header(second: int) -> tuple[bytes, bytes]:
     return b"date", format_date_time(second).encode()
 
 
+def _only_http1(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    if scope["http_version"] >= "2":
+        app = Response(status_code=505, headers={"connection": "close"})
+    return app(scope, receive, send)
+
+
 class Listener:
     def __init__(
         self, app: ASGIApp, address: Address, tls: Callable[[], SSLContext | None] | None = None
     ) -> None:
-        """Binds at once, and raises OSError if it cannot. `tls` gives the current certificate."""
-        self._app = ASGIWrapper(cast(Any, app))
+        """Bind at once, or raise OSError. `tls` gives the current certificate."""
+        self._app = ASGIWrapper(cast(Any, partial(_only_http1, app)))
         self._tls = tls
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self._socket = socket.create_server(

@@ -1,1 +1,1 @@
-"""Getting replies: routing, caching, retries, pacing and the transport."""
+"""The search and scraping vendors: routing, the cache look-up, calls, and their health."""

@@ -1,29 +1,31 @@
-"""Calling one upstream: pacing, the key, time limits, retries and health."""
+"""A call to one upstream: its key, its reply, its price, and what it shows of its health."""
 
 import logging
-import time
+from collections.abc import Awaitable
 from functools import lru_cache, partial
+from typing import Any
 from urllib.parse import urlencode
 
 import httpx
 
-from gateway.config.routes import Received, Upstream, credits_of, origin_of
+from gateway.config.routes import Upstream, origin_of
 from gateway.core.errors import GatewayError
 from gateway.core.money import from_dollars
 from gateway.core.turns import in_turns
-from gateway.outbound.queue import Pacer
-from gateway.outbound.retry import with_retries
+from gateway.outbound.call import Call, send
+from gateway.outbound.caller import Caller
+from gateway.outbound.flights import Flight
+from gateway.outbound.incoming import Incoming
 from gateway.providers.base import Exchange, Provider
-from gateway.step import Attempt, Step
-from gateway.upstream import failures
-from gateway.upstream.failures import Blame, UpstreamError
+from gateway.steps import Attempt, Step
+from gateway.upstream.failures import Blame, UpstreamError, from_transport
 from gateway.upstream.health import Health, HealthBoard
-from gateway.upstream.replies import download, interpret
+from gateway.upstream.replies import Received, credits_of, interpret
 
 log = logging.getLogger(__name__)
 
-CALL_BYTES = 56_000
-"""The memory that a connection and its buffers take."""
+MAX_REPLY_BYTES = 10_000_000
+MAX_QUEUE_SECONDS = 10
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -31,16 +33,22 @@ class UpstreamClient:
     def __init__(self, transport: httpx.AsyncBaseTransport, board: HealthBoard) -> None:
         self._transport = transport
         self._board = board
-        self._unpaced = Pacer()
 
-    async def send(self, upstream: Upstream, exchange: Exchange, step: Step) -> Received:
-        health, shows_health = self._board.of(upstream), exchange.endpoint.shows_health
+    async def send(
+        self,
+        upstream: Upstream,
+        exchange: Exchange,
+        caller: Caller,
+        step: Step,
+        flight: Flight[Any] | None = None,
+    ) -> Received:
+        health, transport = self._board.of(upstream), upstream.provider.transport or self._transport
         health.trying(upstream)
-        attempt = partial(self._attempt, upstream, health, exchange, step)
+        call = _UpstreamCall(transport, upstream, health, exchange, caller)
         try:
-            received = await with_retries(attempt, upstream, step.deadline, sleep=step.caller.sleep)
+            received = await send(call, caller, step, flight)
         except UpstreamError as error:
-            if shows_health or error.blame is Blame.ACCOUNT:
+            if exchange.endpoint.shows_health or error.blame is Blame.ACCOUNT:
                 health.failed(upstream, error)
             raise
         # A free call can succeed on an account that has no credit.
@@ -48,89 +56,73 @@ class UpstreamClient:
             health.succeeded(upstream)
         return received
 
-    async def _attempt(
-        self, upstream: Upstream, health: Health, exchange: Exchange, step: Step
-    ) -> Received:
-        caller = step.caller
-        if time.monotonic() >= step.deadline:
-            raise GatewayError(504, "upstream_timeout", "the request's deadline has passed")
-        pacer = health.pacer if exchange.endpoint.paced else self._unpaced
-        if not pacer.try_acquire():
-            async with caller.waiting():
-                await pacer.acquire(caller.name, step.deadline)
-        try:
-            caller.check_present()
-            if caller.payer:
-                caller.payer.check()
-            caller.memory.take(CALL_BYTES)
-            try:
-                return await self._call(upstream, health, exchange, step)
-            finally:
-                caller.memory.give_back(CALL_BYTES)
-        finally:
-            pacer.release()
 
-    async def _call(
-        self, upstream: Upstream, health: Health, exchange: Exchange, step: Step
-    ) -> Received:
-        caller, started = step.caller, time.monotonic()
-        key = caller.key if upstream.forwards_key else upstream.key
-        seconds = max(min(upstream.timeout_seconds, step.deadline - started), 0)
-        request = _request(upstream, exchange, key, caller.via, seconds)
+class _UpstreamCall(Call[Received]):
+    max_bytes = MAX_REPLY_BYTES
+    paid = must_finish = True
+
+    def __init__(
+        self,
+        transport: httpx.AsyncBaseTransport,
+        upstream: Upstream,
+        health: Health,
+        exchange: Exchange,
+        caller: Caller,
+    ) -> None:
+        self.name, self.seconds = upstream.name, upstream.timeout_seconds
+        self.max_retries = upstream.max_retries
+        self.retry_budget_seconds = upstream.retry_budget_seconds
+        self.queue = health.queue if exchange.endpoint.paced else None
+        self.queue_seconds = MAX_QUEUE_SECONDS
+        self._transport = transport
+        self._upstream = upstream
+        self._health = health
+        self._exchange = exchange
+        self._caller = caller
+        self._key = caller.upstream_key if upstream.forwards_key else upstream.key
+
+    def open(self, seconds: float) -> Awaitable[httpx.Response]:
+        """Build the request from the config and the checked query, never a caller's headers."""
+        provider, exchange, key = self._upstream.provider, self._exchange, self._key
+        query, body = exchange.query, exchange.body
+        if key and provider.auth.in_query:
+            query, key = {**(query or {}), provider.auth.name: key}, None
+        url = _parse_url(f"{self._upstream.base_url_for(exchange.endpoint)}{exchange.path}")
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url.copy_with(query=urlencode(query).encode()) if query else url,
+            stream=httpx.ByteStream(body or b""),
+            extensions={"timeout": {"read": seconds}, "brief": True},
+        )
+        request.headers = _headers(provider, key, self._caller.via, body is not None)
         if log.isEnabledFor(logging.DEBUG):
-            origin = origin_of(str(request.url))
-            log.debug("request %s: calling %s at %s", caller.request_id, upstream.name, origin)
+            origin = origin_of(str(url))
+            log.debug("request %s: calling %s at %s", self._caller.id, self.name, origin)
+        return self._transport.handle_async_request(request)
 
-        transport = upstream.provider.transport or self._transport
-        outcome, billable, credits, cost = "cancelled", bool(exchange.endpoint.credits), 0.0, 0
-        try:
-            try:
-                response = await transport.handle_async_request(request)
-                billable &= response.status_code < 300
-                body = await download(response, caller.memory)
-            except httpx.RequestError as error:
-                billable &= not isinstance(error, httpx.ConnectError)
-                raise failures.from_transport(upstream, error) from None
-            read = partial(interpret, upstream, exchange, response, body, key, caller.memory)
-            received = await in_turns(read, len(body))
-            outcome = "ok"
-            for reply in received.replies:
-                credits += credits_of(reply, exchange.endpoint)
-            if (stated := received.stated_cost) is None:
-                cost = round(credits * upstream.cost_per_credit)
-            else:
-                cost = from_dollars(stated)
-            return received
-        except GatewayError as error:
-            outcome = error.code
-            raise
-        finally:
-            took = time.monotonic() - started
-            step.attempts.append(
-                Attempt(upstream.name, outcome, started, took, billable, credits, cost)
-            )
-            health.attempts[outcome] += 1
-            health.credits += credits
-            if cost and caller.payer:
-                await caller.payer.pay(cost)
+    async def read(self, reply: Incoming) -> Received:
+        body, memory = await reply.read(), self._caller.memory
+        read = partial(interpret, self._upstream, self._exchange, reply, body, self._key, memory)
+        return await in_turns(read, len(body))
 
+    def explain(self, failure: httpx.RequestError) -> GatewayError:
+        return from_transport(self._upstream, failure)
 
-def _request(
-    upstream: Upstream, exchange: Exchange, key: str | None, via: str, seconds: float
-) -> httpx.Request:
-    """Built from the snapshot and the checked query alone, never from the caller's headers."""
-    provider, query, body = upstream.provider, exchange.query, exchange.body
-    if key and provider.auth.in_query:
-        query, key = {**(query or {}), provider.auth.name: key}, None
-    url = _parse_url(f"{upstream.base_url_for(exchange.endpoint)}{exchange.path}")
-    request = httpx.Request(
-        "GET" if body is None else "POST",
-        url.copy_with(query=urlencode(query).encode()) if query else url,
-        stream=httpx.ByteStream(body or b""),
-        extensions={"timeout": {"read": seconds}},
-    )
-    request.headers = _headers(provider, key, via, body is not None)
-    return request
+    def price(self, result: Received | None) -> tuple[float, int]:
+        endpoint, stated = self._exchange.endpoint, self._health.stated_costs
+        if result is None:
+            credits: float = endpoint.credits * len(self._exchange.items)
+        else:
+            credits = sum([credits_of(reply, endpoint) for reply in result.replies])
+            if result.stated_cost is not None:
+                stated[endpoint] = from_dollars(result.stated_cost)
+                return credits, stated[endpoint]
+        cost = round(credits * self._upstream.cost_per_credit)
+        return credits, cost if result else stated.get(endpoint, cost)
+
+    def note(self, attempt: Attempt) -> None:
+        self._health.attempts[attempt.outcome] += 1
+        self._health.credits += attempt.credits
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ import httpx
 
 from gateway.config.routes import Upstream
 from gateway.core.errors import GatewayError
+from gateway.outbound.incoming import Incoming
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.retry_after import parse_retry_after
 
@@ -31,6 +32,8 @@ class Blame(Enum):
 
 
 class UpstreamError(GatewayError):
+    shared = True
+
     def __init__(
         self,
         status: int,
@@ -62,9 +65,11 @@ def bad_reply(upstream: Upstream, why: str) -> UpstreamError:
     return UpstreamError(502, "upstream_bad_reply", f"upstream {upstream.name}: {why}")
 
 
-def from_transport(upstream: Upstream, error: httpx.RequestError) -> UpstreamError:
+def from_transport(upstream: Upstream, error: httpx.RequestError) -> GatewayError:
+    if isinstance(error, httpx.PoolTimeout):
+        return GatewayError(504, "upstream_timeout", "the request's deadline has passed")
     if isinstance(error, httpx.DecodingError):
-        return bad_reply(upstream, str(error))
+        return bad_reply(upstream, f"the reply {error}")
     if isinstance(error, httpx.TimeoutException):
         return timed_out(upstream)
     if isinstance(error, httpx.ConnectError):
@@ -75,9 +80,9 @@ def from_transport(upstream: Upstream, error: httpx.RequestError) -> UpstreamErr
 
 
 def from_reply(
-    upstream: Upstream, response: httpx.Response, data: Any, diagnosis: Diagnosis, key: str | None
+    upstream: Upstream, response: Incoming, data: Any, diagnosis: Diagnosis, key: str | None
 ) -> UpstreamError:
-    name, status = f"upstream {upstream.name}", response.status_code
+    name, status = f"upstream {upstream.name}", response.status
     match diagnosis.problem:
         case Problem.AUTH if upstream.forwards_key:
             return UpstreamError(403, "unauthorized", "Serper refused this key", Blame.CALLER)
@@ -119,12 +124,12 @@ def from_reply(
     )
 
 
-def _retry_after(response: httpx.Response) -> _Hint:
+def _retry_after(response: Incoming) -> _Hint:
     value = response.headers.get("retry-after")
     return parse_retry_after(value or "", time.time()), value
 
 
-def _rate_hint(upstream: Upstream, response: httpx.Response) -> _Hint:
+def _rate_hint(upstream: Upstream, response: Incoming) -> _Hint:
     if "retry-after" in response.headers:
         return _retry_after(response)
     seconds = upstream.provider.reset_in(response.headers, time.time())
@@ -134,7 +139,7 @@ def _rate_hint(upstream: Upstream, response: httpx.Response) -> _Hint:
 
 
 def _quote(data: Any, key: str | None) -> str:
-    """The upstream's own words, less the key and anything that looks like an address."""
+    """Quote the upstream's own words, less the key and anything that looks like an address."""
     text = data
     for name in ("errors", "error", "detail", "error", "message"):
         text = text.get(name, text) if isinstance(text, dict) else text

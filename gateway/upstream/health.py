@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gateway.config.routes import Upstream
-from gateway.outbound.queue import Pacer
+from gateway.core.endpoints import Endpoint
+from gateway.outbound.queue import FairQueue
 from gateway.upstream.failures import Blame, UpstreamError
 
 log = logging.getLogger(__name__)
@@ -18,11 +19,13 @@ _MAX_UNSTEERED_KEYS = 10_000
 
 class Health:
     def __init__(self) -> None:
-        self.pacer = Pacer()
+        self.queue = FairQueue()
         self.benched_for: UpstreamError | None = None
         self.attempts: Counter[str] = Counter()
         self.credits = 0.0
-        self.resolve_misses: set[str] = set()
+        self.stated_costs: dict[Endpoint, int] = {}
+        """What it last said that a call cost, to stand for a call whose reply is lost."""
+        self.resolve_misses: set[object] = set()
         self.resolve_skipped_until = 0.0
         self._failures = 0
         self._probe_at = 0.0
@@ -30,7 +33,7 @@ class Health:
 
     @property
     def available(self) -> bool:
-        """In service, or due for the one request that probes it."""
+        """Whether it is in service, or due for the one request that probes it."""
         return self.benched_for is None or time.monotonic() >= self._probe_at
 
     def trying(self, upstream: Upstream) -> None:
@@ -75,11 +78,11 @@ class HealthBoard:
         self._health: dict[str, Health] = {}
 
     def configure(self, upstreams: Iterable[Upstream]) -> None:
-        """A new endpoint or key is a new identity, and starts with a clean record."""
+        """Keep the health of these upstreams. One with a new endpoint or key starts afresh."""
         current = {}
         for upstream in upstreams:
             current[upstream.identity] = health = self.of(upstream)
-            health.pacer.configure(upstream.max_concurrency, upstream.requests_per_second)
+            health.queue.configure(upstream.max_concurrency, upstream.requests_per_second)
         self._health = current
 
     def of(self, upstream: Upstream) -> Health:

@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from gateway.config.routes import Replies, Route, Upstream
+from gateway.config.routes import Route, Upstream
 from gateway.core.errors import GatewayError, NoMemory, outcome_of
+from gateway.outbound.caller import Caller
 from gateway.providers.base import Unsupported
-from gateway.step import Step
+from gateway.steps import Step
 from gateway.upstream.failures import Blame, UpstreamError
 from gateway.upstream.health import HealthBoard
+from gateway.upstream.replies import Replies
 
 Ask = Callable[[Upstream], Awaitable[Replies]]
 Failed = dict[str, str]
@@ -20,12 +22,20 @@ class Router:
     def __init__(self, board: HealthBoard) -> None:
         self._board = board
 
-    def ask(self, route: Route, step: Step, ask: Ask) -> Awaitable[tuple[Replies, Failed]]:
+    def ask(
+        self, route: Route, caller: Caller, step: Step, ask: Ask
+    ) -> Awaitable[tuple[Replies, Failed]]:
         if not route.upstreams:
             raise Unsupported(f"no upstream on this route serves /{step.endpoint.name}")
-        return (self._all_at_once if route.fuse else self._in_order)(route, step, ask)
+        return (
+            self._all_at_once(route, step, ask)
+            if route.fuse
+            else self._in_order(route, caller, step, ask)
+        )
 
-    async def _in_order(self, route: Route, step: Step, ask: Ask) -> tuple[Replies, Failed]:
+    async def _in_order(
+        self, route: Route, caller: Caller, step: Step, ask: Ask
+    ) -> tuple[Replies, Failed]:
         upstreams = list(route.upstreams)
         if len(upstreams) > 1:
             # Benched ones go last rather than away: trying beats a certain failure.
@@ -41,7 +51,7 @@ class Router:
                 errors.append(error.copy())
                 if isinstance(error, UpstreamError) and error.blame is Blame.CALLER:
                     break
-            step.caller.check_present()
+            caller.check_present()
             if time.monotonic() >= step.deadline:
                 break
         raise _most_telling(errors)
@@ -70,5 +80,5 @@ class Router:
 
 
 def _most_telling(errors: list[GatewayError]) -> GatewayError:
-    """The last real failure. That an upstream could not take the request says less."""
+    """Prefer the last real failure to an upstream that could not take the request at all."""
     return next((e for e in reversed(errors) if isinstance(e, UpstreamError)), errors[-1]).copy()

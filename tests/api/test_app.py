@@ -16,7 +16,7 @@ from gateway.cli import serving
 from gateway.config.loader import Loader
 from gateway.core.endpoints import SEARCH
 from gateway.policy.decisions import Fate
-from gateway.query import PageRequest, Query
+from gateway.query import PageQuery, Query
 from gateway.runtime import Gateway
 from tests.support import until
 from tests.support.gateway import DENY, client
@@ -79,9 +79,9 @@ async def test_importing_and_embedding_leave_the_process_alone(site):
 
 
 async def test_a_protocol_chooses_where_its_key_is_and_how_its_errors_look(serve):
-    async def search(gateway, context, request):
-        query = Query(SEARCH, parse_json(context.body)["query"])
-        (result,) = await gateway.searcher.search(context, [query])
+    async def search(gateway, request):
+        query = Query(SEARCH, parse_json(request.body)["query"])
+        (result,) = await gateway.searcher.search(request, [query])
         return json_response([row.link for row in result.rows])
 
     shape = {"key_field": "api_key", "error": lambda error: PlainTextResponse(error.code, 401)}
@@ -93,7 +93,7 @@ async def test_a_protocol_chooses_where_its_key_is_and_how_its_errors_look(serve
 
 
 async def test_a_streams_head_is_not_held_back_and_a_hang_up_ends_it(serve, sockets):
-    async def stream(gateway, context, request):
+    async def stream(gateway, request):
         async def silence():
             await asyncio.Event().wait()
             yield b""
@@ -111,11 +111,11 @@ async def test_a_streams_head_is_not_held_back_and_a_hang_up_ends_it(serve, sock
 async def test_each_step_has_its_own_outcome_and_the_audit_line_has_their_sum(serve, upstream):
     steps = []
 
-    async def many(gateway, context, request):
+    async def many(gateway, request):
         for text in ("one", "two"):
-            await gateway.searcher.search(context, [Query(SEARCH, text, limit=1)])
-        await gateway.reader.read(context, [PageRequest(OK)])
-        steps[:] = context.steps
+            await gateway.searcher.search(request, [Query(SEARCH, text, limit=1)])
+        await gateway.reader.read(request, [PageQuery(OK)])
+        steps[:] = request.steps
         return json_response({})
 
     gateway = await serve(many, client("a", "requests_per_day = 2"), ttl=60, policy=DENY)
@@ -139,9 +139,9 @@ async def test_each_step_has_its_own_outcome_and_the_audit_line_has_their_sum(se
 
 
 async def test_a_later_step_does_not_get_a_new_deadline(serve, upstream):
-    async def endless(gateway, context, request):
+    async def endless(gateway, request):
         for _ in range(100):
-            await gateway.searcher.search(context, [Query(SEARCH, "q")])
+            await gateway.searcher.search(request, [Query(SEARCH, "q")])
         return json_response({})
 
     upstream.answers(Answer(page(OK), delay=0.05))

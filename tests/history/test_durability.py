@@ -20,9 +20,9 @@ from gateway.history.search import Search, find
 from gateway.history.totals import Kind
 from gateway.history.usage import by_name
 from gateway.records.audit import audit_line
-from gateway.records.record import Record, Totals
 from tests.support import until
 from tests.support.postgres import PASSWORD
+from tests.support.requests import ended_request
 
 DAY = 86_400
 
@@ -104,8 +104,8 @@ def parcel(*times, padding=0):
     pending = Pending()
     for moment in times:
         name = random.randbytes(8).hex()
-        record = Record(name, moment, 0, "search", "v", 200, None, Totals(), client="a", counted=1)
-        record.query = random.randbytes(padding).hex()
+        record = ended_request(name, moment, "a", counted=1)
+        record.logged_query = random.randbytes(padding).hex()
         pending.count(record)
         pending.keep(record, audit_line(record))
     return pending.seal("writer")

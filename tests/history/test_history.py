@@ -177,7 +177,7 @@ async def test_csv_keeps_names_as_text(start, cli, site):
 async def test_it_can_be_turned_off_and_on(start, site, cli, command):
     gateway = await start("[history]\nenabled = false")
     await gateway.search()
-    assert not (site.folder / "state").exists()
+    assert not list(site.folder.glob("state/history*"))
     assert "turned off" in (await cli("history", "--config", site.config))[1]
     await gateway.reconfigure()
     assert await command("history") == []

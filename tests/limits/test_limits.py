@@ -119,7 +119,7 @@ async def test_a_version_1_ledger_opens_with_its_counts(tmp_path):
         )
     limits = Limits(tmp_path, None, lambda: NOON)
     assert await limits.used_today(Quota("a", per_day=50)) == 41
-    await limits.close({"a"})
+    await limits.close()
 
 
 class Clocked:
@@ -148,7 +148,7 @@ async def clocked(store, tmp_path):
     clocked = Clocked(tmp_path, shared)
     yield clocked
     assert not shared or shared.up
-    await clocked.limits.close({"a"})
+    await clocked.limits.close()
     task.cancel()
     await asyncio.wait([task])
 
@@ -212,3 +212,24 @@ async def test_a_limit_that_is_added_at_midday_counts_the_morning(site, spawn, r
     await first.stop()
     site.configure(FIFTY)
     assert Counter(await (await spawn("second")).statuses(50, "a"))[200] == 20
+
+
+async def test_processes_that_share_a_state_folder_share_the_minutes_limit(start):
+    gateways = [await start(client("a", "requests_per_minute = 10")) for _ in range(3)]
+    statuses = await asyncio.gather(*(gateway.statuses(20, "a") for gateway in gateways))
+    assert Counter(status for some in statuses for status in some) == {200: 10, 429: 50}
+
+
+async def test_a_count_with_no_limit_outlasts_a_restart(site, spawn):
+    site.configure(client("a"))
+    first = await spawn()
+    await first.statuses(5, "a")
+    await first.stop()
+    account = await (await spawn("second")).post("/account", {}, "a")
+    assert account.json()["gateway"]["used_today"] == 5
+
+
+async def test_a_limit_per_minute_needs_no_writable_folder(start, site):
+    site.write("state", "")
+    gateway = await start(client("a", "requests_per_minute = 10"))
+    assert Counter(await gateway.statuses(20, "a")) == {200: 10, 429: 10}

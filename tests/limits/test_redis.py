@@ -1,6 +1,8 @@
 """Replicas sharing a real Redis, and living without it."""
 
 import asyncio
+import re
+import signal
 import time
 from collections import Counter
 from contextlib import suppress
@@ -32,19 +34,30 @@ def replica(start, redis, monkeypatch):
 async def pair(replica, **options):
     """Two replicas that have heard of each other."""
     both = [await replica(name, **options) for name in ("one", "two")]
-    await until(lambda: all(peers(each).count == 2 and peers(each).all_back for each in both))
+    await until(lambda: all(replicas(each) == [2, 2] for each in both))
     return both
 
 
-def peers(gateway):
-    return gateway.gateway.limits._shared.peers
+def replicas(gateway):
+    """Into how many parts each replica that it knows of divides what is left."""
+    return list(gateway.gateway.limits.shares.replicas(int(time.time())).values())
 
 
-async def all_know(gateways, used):
-    async def known():
-        return all([(await g.gateway.limits.known_today()).get("a") == used for g in gateways])
+def all_seen(gateways, counter_of, value):
+    """Whether each has this value, and knows that all the others have it too."""
+    every = [each.gateway.limits for each in gateways]
+    return all(
+        (counter := counter_of(limits)).shared
+        and counter.value == value <= counter.seen_by(other.store.replica)
+        and len(limits.shares.replicas(int(time.time()))) >= len(every)
+        for limits in every
+        for other in every
+    )
 
-    await until(known)
+
+def all_know(gateways, used):
+    key = f"usage:{{a}}:{int(time.time()) // 86_400}:totals"
+    return until(lambda: all_seen(gateways, lambda limits: limits.store.get(key), used))
 
 
 async def redis_is(gateway, state):
@@ -89,6 +102,7 @@ async def test_a_shared_entry_that_cannot_be_read_is_fetched_anew(replica, upstr
 async def test_searches_go_on_without_redis_and_it_is_told_what_it_missed(replica, redis, fate):
     one, two = both = await pair(replica)
     assert await successes([one], 20) == 20
+    await all_know(both, 20)
     await redis.stop() if fate == "dies" else redis.freeze()
     # Some of these are sent to Redis first, and a hung one runs them when it wakes.
     assert await successes([one], 12) == 12
@@ -96,7 +110,6 @@ async def test_searches_go_on_without_redis_and_it_is_told_what_it_missed(replic
 
     await redis.start() if fate == "dies" else redis.thaw()
     await all_know(both, 32)
-    await until(lambda: all(peers(each).all_back for each in both))
     assert await successes([two], 30) == 18
 
 
@@ -112,10 +125,11 @@ async def test_a_restart_during_an_outage_gets_no_second_share(site, replica, sp
     other = await replica("other")
     site.configure(client("a", "requests_per_day = 50"), server=redis.setting)
     first = await spawn()
-    await until(lambda: peers(other).count == 2)
+    await until(lambda: replicas(other) == [2, 2])
     await until(lambda: successes([other], 10))
     await asyncio.sleep(0.5)
     assert await successes([first], 10) == 10
+    await asyncio.sleep(0.5)
     await redis.stop()
     assert await successes([first], 5) == 5
     await first.stop()
@@ -136,7 +150,7 @@ async def test_a_redis_that_forgets_hands_out_no_fresh_budget(replica, new_redis
         await redis.stop()
         await redis.start()
     first = await successes([one], 30)
-    await until(lambda: all(g.gateway.redis.up and peers(g).all_back for g in both))
+    await until(lambda: all(g.gateway.redis.up for g in both))
     await all_know(both, 45 + first)
     assert first + await successes([one], 30) + await successes([two], 30) == 5
 
@@ -191,15 +205,105 @@ async def test_a_redis_that_cannot_be_used_is_a_fault(site, replica, new_redis, 
 
 async def test_a_request_that_finds_redis_hanging_is_served(start, redis):
     gateway = await start(client("a", "requests_per_day = 5"), server=redis.setting, ttl=60)
-    await until(lambda: redis_is(gateway, "ok"))
+    await until(lambda: replicas(gateway))
+    await all_know([gateway], 0)
     redis.freeze()
     assert await gateway.links(client="a") == [OK]
     assert not gateway.gateway.redis.up
 
 
-async def test_the_gateway_starts_while_redis_is_down(replica, redis):
+async def test_a_new_replica_starts_while_redis_is_down_but_has_no_share(start, redis, replica):
     await redis.stop()
-    assert await successes([await replica("one")], 60) == 50
+    clients = client("a", "requests_per_day = 50"), client("b", "requests_per_minute = 50")
+    gateway = await start(*clients, server=redis.setting)
+    assert (await gateway.search(client="a")).json()["code"] == "limits_unavailable"
+    assert await gateway.links(client="b") == [OK]
+    await redis.start()
+    await until(lambda: redis_is(gateway, "ok"))
+    assert await successes([gateway], 60) == 50
+
+
+class Relay:
+    """A path to Redis that can be cut."""
+
+    async def start(self, redis):
+        self._port, self._writers, self.open = redis.port, [], True
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self.setting = f'redis_url = "redis://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"'
+        return self
+
+    def cut(self):
+        self.open = False
+        for writer in self._writers:
+            writer.transport.abort()
+
+    def stop(self):
+        self._server.close()
+        self.cut()
+
+    async def _serve(self, reader, writer):
+        async def copy(source, sink):
+            self._writers.append(sink)
+            with suppress(OSError):
+                while self.open and (data := await source.read(65_536)):
+                    sink.write(data)
+            sink.transport.abort()
+
+        there = await asyncio.open_connection("127.0.0.1", self._port)
+        await asyncio.gather(copy(reader, there[1]), copy(there[0], writer))
+
+
+async def test_a_replica_that_is_cut_off_has_its_share_set_aside(replica, redis, stack, caplog):
+    relay = await Relay().start(redis)
+    stack.callback(relay.stop)
+    one, two = both = await replica("one"), await replica("two", setting=relay.setting)
+    await until(lambda: replicas(one) == replicas(two) == [2, 2])
+    await successes([one], 10)
+    await all_know(both, 10)
+    relay.cut()
+    assert [await successes([one], 60), await successes([two], 5)] == [20, 5]
+    assert await successes([two], 60) == 15
+    assert "is silent" in caplog.text
+    relay.open = True
+    await all_know(both, 50)
+    assert await successes(both, 5) == 0
+
+
+async def test_the_share_of_a_replica_that_is_lost_can_be_freed(
+    site, spawn, replica, redis, caplog
+):
+    site.configure(client("a", "requests_per_day = 50"), server=redis.setting)
+    lost, heir = await spawn(), await replica("heir")
+    await until(lambda: replicas(heir) == [2, 2])
+    await lost.stop(signal.SIGKILL)
+    assert await successes([heir], 60) == 25
+    await redis.run(*re.search(r"HSET .*", caplog.text)[0].split())
+    await until(lambda: replicas(heir) == [2])
+    assert await successes([heir], 60) == 25
+
+
+async def test_a_replica_that_stops_leaves_its_share(site, spawn, replica, redis):
+    site.configure(client("a", "requests_per_day = 50"), server=redis.setting)
+    leaving, heir = await spawn(), await replica("heir")
+    await until(lambda: replicas(heir) == [2, 2])
+    assert await successes([leaving], 10) == 10
+    await leaving.stop()
+    assert await successes([heir], 60) == 40
+
+
+async def test_restarts_after_an_outage_count_nothing_twice(site, spawn, redis):
+    site.configure(client("a", "requests_per_day = 100"), server=redis.setting)
+    gateway = await spawn()
+    assert await successes([gateway], 30) == 30
+    await asyncio.sleep(0.5)
+    redis.freeze()
+    assert await successes([gateway], 10) == 10
+    redis.thaw()
+    await until(lambda: redis_is(gateway, "ok"))
+    for _ in range(3):
+        assert (await gateway.post("/account", {}, "a")).json()["gateway"]["used_today"] == 40
+        await gateway.stop()
+        gateway = await spawn()
 
 
 async def test_a_stalled_event_loop_is_not_mistaken_for_redis_hanging(start, redis):

@@ -11,10 +11,10 @@ import pytest
 
 from gateway.core import redis_link
 from gateway.core.errors import ConfigError, GatewayError
-from gateway.limits import spending
+from gateway.limits.allowance import Allowance
 from gateway.limits.limits import Limits
 from gateway.limits.quota import Quota, Team
-from gateway.limits.spending import Budget
+from tests.limits.test_redis import all_seen
 from tests.support import until
 from tests.support.gateway import client, upstream_table
 from tests.support.model import answer_table, says
@@ -69,7 +69,6 @@ async def test_a_long_request_stops_buying_once_the_budget_is_spent(site, start,
 async def test_replicas_share_a_budget_through_a_flush_and_an_outage(start, redis, monkeypatch):
     monkeypatch.setattr(redis_link, "PROBE_SECONDS", 0.05)
     monkeypatch.setattr(redis_link, "TIMEOUT_SECONDS", 2)
-    monkeypatch.setattr(spending, "SYNC_SECONDS", 0.05)
     both = [
         await start(
             team("budget_per_month = 2"),
@@ -80,15 +79,8 @@ async def test_replicas_share_a_budget_through_a_flush_and_an_outage(start, redi
     ]
 
     def all_know(dollars):
-        own = [
-            g.gateway.limits.spending.account(g.gateway.config.snapshot.teams["legal"])
-            for g in both
-        ]
-        return all(
-            each.shared
-            and each._spent.replicas == 2
-            and sum(each._spent.known.values()) == dollars * 10**9
-            for each in own
+        return all_seen(
+            both, lambda limits: limits.spending(Team("legal", None, 0)), dollars * 10**9
         )
 
     assert await served(both, 6) == 6
@@ -105,14 +97,14 @@ async def test_replicas_share_a_budget_through_a_flush_and_an_outage(start, redi
 async def test_a_new_month_is_a_new_budget(tmp_path):
     now = [datetime(2027, 12, 31, 23, 59, tzinfo=UTC).timestamp()]
     limits = Limits(tmp_path, None, lambda: now[0])
-    budget = Budget(limits.spending, Team("legal", Quota("team:legal"), 5))
+    budget = Allowance(limits, Quota("a"), Team("legal", Quota("team:legal"), 5))
     await budget.pay(5)
     with pytest.raises(GatewayError) as refusal:
-        await budget.admit()
+        await budget.count(1)
     assert refusal.value.retry_after == "61"
     now[0] += 60
-    await budget.admit()
-    await limits.close([])
+    await budget.count(1)
+    await limits.close()
 
 
 async def test_a_team_has_one_daily_limit_and_a_policy(site, start, upstream):

@@ -149,7 +149,7 @@ async def test_workers_start_on_first_use_and_are_replaced(reading, web):
     ballast = b"x" * 310_000_000
     assert (await gateway.read("ok/a")).status_code == 200
     del ballast
-    (worker,) = [task.result() for task in gateway.gateway.walker.workers._idle]
+    (worker,) = [task.result() for task in gateway.gateway.workers._idle]
     os.kill(worker.pid, signal.SIGKILL)
     await until(lambda: worker.returncode)
     assert (await gateway.read("ok/a")).status_code == 200

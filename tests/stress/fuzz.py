@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.policy.wrappers import destination, embedded_links, may_wrap
     from gateway.providers.base import WrongShape
     from gateway.providers.retry_after import parse_retry_after
-    from gateway.reader.guard import admits
+    from gateway.reader.dialer import admits
     from gateway.search.fusion import fuse
     from tests.support.policies import filtered, policy
 

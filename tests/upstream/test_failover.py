@@ -1,18 +1,20 @@
 import asyncio
+import time
 from collections import Counter
 
 import pytest
 
 from gateway.core.errors import GatewayError
+from gateway.core.pool import Memory, Pool
 from gateway.outbound import queue as pacing
-from gateway.outbound.queue import Pacer
+from gateway.outbound.caller import Caller
 from tests.support import until
 from tests.support.gateway import upstream_table
 from tests.support.upstream import Answer, Reset, page
 
 OK = "https://ok.example/a"
 NO_CREDIT = Answer({"message": "Not enough credits"}, 400)
-FOR_EVER = float("inf")
+FOR_EVER = 1000
 
 
 @pytest.fixture
@@ -147,38 +149,40 @@ async def test_requests_per_second_spaces_calls_out(start):
     assert clock() - started >= 0.49
 
 
-async def queue_up(pacer, clients):
+async def queue_up(clients, seconds=FOR_EVER):
     """The order in which clients get their turn, with "-" for each that is turned away."""
-    order = []
+    order, queue = [], pacing.FairQueue(1)
+
+    def acquire(client):
+        caller = Caller(id="", memory=Memory(Pool(), client))
+        return queue.acquire(caller, time.monotonic() + seconds)
 
     async def wait(client):
         try:
-            await pacer.acquire(client, FOR_EVER)
+            await acquire(client)
         except GatewayError:
             order.append(f"-{client}")
         else:
             order.append(client)
-            pacer.release()
+            queue.release(client)
 
-    pacer.configure(1, None)
-    assert pacer.try_acquire()
+    await acquire("first")
     tasks = [asyncio.create_task(wait(client)) for client in clients]
     await asyncio.sleep(0.01)
-    pacer.release()
+    queue.release("first")
     await asyncio.gather(*tasks)
-    assert (pacer.active, pacer.waiting) == (0, 0)
+    assert (queue.active, queue.waiting) == (0, 0)
     return " ".join(order)
 
 
 async def test_a_busy_client_cannot_starve_a_quiet_one():
-    assert await queue_up(Pacer(), "aaaabb") == "a b a b a a"
+    assert await queue_up("aaaabb") == "a b a b a a"
 
 
 async def test_a_full_queue_turns_away_the_busiest_client(monkeypatch):
     monkeypatch.setattr(pacing, "MAX_WAITING", 3)
-    assert await queue_up(Pacer(), "aaab") == "-a a b a"
+    assert await queue_up("aaab") == "-a a b a"
 
 
-async def test_a_wait_in_the_queue_is_bounded(monkeypatch):
-    monkeypatch.setattr(pacing, "MAX_WAIT_SECONDS", 0)
-    assert await queue_up(Pacer(), "a") == "-a"
+async def test_a_wait_in_the_queue_is_bounded():
+    assert await queue_up("a", seconds=0) == "-a"

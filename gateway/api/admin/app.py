@@ -1,6 +1,5 @@
 """The admin listener's routes, and its key."""
 
-import base64
 import hmac
 from functools import partial
 
@@ -52,22 +51,13 @@ async def _guarded(gateway: Gateway, view: View, request: Request) -> Response:
 def _admit(request: Request, snapshot: Snapshot) -> None:
     # Following a link to the console is harmless: the other page cannot read what it shows.
     if request.scope["path"] != "/":
-        access.check_origin(request)
+        access.check_origin(request.scope)
     if snapshot.admin_digest is None:
-        access.check_host(request, snapshot)
-    elif not hmac.compare_digest(digest(_admin_key(request)), snapshot.admin_digest):
+        access.check_host(request.scope, snapshot)
+    elif not hmac.compare_digest(
+        digest(access.basic_password(request.scope)), snapshot.admin_digest
+    ):
         raise GatewayError(401, "unauthorized", "the admin key is missing or wrong")
-
-
-def _admin_key(request: Request) -> str:
-    """A browser sends it as the password of any user name."""
-    scheme, _, credentials = header(request.scope, b"authorization").partition(" ")
-    if scheme.lower() != "basic":
-        return access.presented_key(request)
-    try:
-        return base64.b64decode(credentials).decode("latin-1").partition(":")[2]
-    except ValueError:
-        return ""
 
 
 async def _metrics(gateway: Gateway, request: Request) -> Response:

@@ -72,7 +72,7 @@ class _GatewayCollector(Collector):
         yield _counter("credits_spent", "Credits that upstreams charged", credits, "upstream")
         benched = [(name, bool(health.benched_for)) for name, health in board]
         yield _gauge("upstream_benched", "1 while benched", benched, "upstream")
-        waiting = [(name, health.pacer.waiting) for name, health in board]
+        waiting = [(name, health.queue.waiting) for name, health in board]
         yield _gauge("upstream_waiting", "Calls in the pacing queue", waiting, "upstream")
 
     def _state(self) -> Iterator[Metric]:
@@ -83,7 +83,7 @@ class _GatewayCollector(Collector):
         yield _counter("config_reloads", "Reloads", reloads, "result")
         yield _gauge("cache_bytes", "Size of this process's cache", gateway.cache.bytes)
         yield _gauge("page_cache_bytes", "Size of its cache of pages", gateway.page_cache.bytes)
-        yield _gauge("reader_workers", "Worker processes", gateway.walker.workers.running)
+        yield _gauge("reader_workers", "Worker processes", gateway.workers.running)
         dropped = gateway.audit.dropped if gateway.audit else 0
         yield _counter("audit_dropped", "Audit lines that stdout did not take", dropped)
         history = gateway.history

@@ -1,7 +1,6 @@
 """The gateway's own /answer."""
 
 from pydantic import AliasChoices, Field
-from starlette.requests import Request
 from starlette.types import ASGIApp
 
 from gateway.answers.question import Answer, Evidence, Question
@@ -14,9 +13,9 @@ from gateway.api.vendors import reply
 from gateway.core.endpoints import ANSWER, SEARCH, Json
 from gateway.providers.tbs import parse_tbs
 from gateway.query import MAX_TEXT, Query
-from gateway.records.sums import totals_of
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
+from gateway.steps import summarize
 
 
 class AnswerForm(Form):
@@ -34,9 +33,9 @@ class AnswerForm(Form):
     )
 
 
-async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
+async def answer(gateway: Gateway, request: Request) -> ASGIApp:
     if (
-        isinstance(given := parse_json(context.body), dict)
+        isinstance(given := parse_json(request.body), dict)
         and "query" in given
         and "q" not in given
     ):
@@ -49,29 +48,31 @@ async def answer(gateway: Gateway, context: RequestContext, request: Request) ->
     query = Query(
         SEARCH, form.q, country=form.gl, language=form.hl, dates=dates, narrowing=narrowed
     )
-    evidence = await gateway.answerer.gather(context, Question(query, form.context))
+    evidence = await gateway.answerer.gather(request, Question(query, form.context))
     if not form.stream:
-        written = await gateway.answerer.write(context, evidence)
-        return reply(render(written, evidence, context), form.options)
+        written = await gateway.answerer.write(request, evidence)
+        return reply(render(written, evidence, request), form.options)
 
     async def stream(emit: Emit) -> None:
-        sources = [{"n": n, "title": title, "link": link} for n, title, link, _ in evidence.sources]
+        sources = [
+            {"n": each.n, "title": each.title, "link": each.link} for each in evidence.sources
+        ]
         await emit("sources", {"sources": sources, "queries": evidence.queries})
         written = await gateway.answerer.write(
-            context, evidence, lambda text: emit("delta", {"text": text})
+            request, evidence, lambda text: emit("delta", {"text": text})
         )
-        await emit("done", render(written, evidence, context))
+        await emit("done", render(written, evidence, request))
 
     return Events(stream)
 
 
-def render(written: Answer, evidence: Evidence, context: RequestContext) -> Json:
+def render(written: Answer, evidence: Evidence, request: Request) -> Json:
     sources = [
-        {"n": n, "title": title, "link": link, "quote": quote}
-        for n, title, link, quote in written.sources
+        {"n": each.n, "title": each.title, "link": each.link, "quote": each.text}
+        for each in written.sources
     ]
     content: Json = {"answer": written.text, "mode": written.mode, "cited": bool(sources)}
-    content |= {"queries": evidence.queries, "credits": totals_of(context.steps).credits}
+    content |= {"queries": evidence.queries, "credits": summarize(request.steps).credits}
     return content | {"sources": sources} | ({"failed": evidence.failed} if evidence.failed else {})
 
 

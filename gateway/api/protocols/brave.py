@@ -4,18 +4,17 @@ from datetime import date
 from functools import partial
 
 from pydantic import Field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.api.access import presented_key
 from gateway.api.forms import Form, Text, recency
-from gateway.api.messages import header, json_response, query_string
+from gateway.api.messages import header, json_response, parameters
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply
 from gateway.core.endpoints import ENDPOINTS, IMAGES, SEARCH, Endpoint, Json
 from gateway.core.errors import GatewayError, bad_request
 from gateway.query import DEFAULT_COUNT, Feature, Query, Recency, count_for
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.result import Row
 from gateway.runtime import Gateway
 
@@ -37,10 +36,8 @@ class BraveSearch(Form):
     freshness: str | None = Field(default=None, pattern=r"^(p[dwmy]|[\d-]{10}to[\d-]{10})$")
 
 
-async def search(
-    endpoint: Endpoint, gateway: Gateway, context: RequestContext, request: Request
-) -> Response:
-    form = BraveSearch.of(query_string(request))
+async def search(endpoint: Endpoint, gateway: Gateway, request: Request) -> Response:
+    form = BraveSearch.of(parameters(request.query_string))
     country, language = (form.country or "all").lower(), (form.search_lang or "").lower()
     query = Query(
         endpoint,
@@ -55,7 +52,7 @@ async def search(
         vendor="brave",
         extras=form.options,
     )
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     rows = [_shown(row, endpoint) for row in result.rows]
     content: Json = {"type": endpoint.name, "query": {"original": form.q}}
     content |= (
@@ -105,8 +102,6 @@ PROTOCOL = Protocol(
     ],
     vendor="brave",
     prefixes=["/brave"],
-    key=lambda request: (
-        header(request.scope, b"x-subscription-token").strip() or presented_key(request)
-    ),
+    key=lambda scope: header(scope, b"x-subscription-token").strip() or presented_key(scope),
     error=_error,
 )

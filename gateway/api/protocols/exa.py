@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
@@ -18,9 +17,9 @@ from gateway.config.schema import one_or_more
 from gateway.core.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.core.errors import GatewayError
 from gateway.core.turns import in_turns
-from gateway.query import Feature, PageRequest, PageText, Query, count_for
+from gateway.query import Feature, PageQuery, PageText, Query, count_for
 from gateway.reader.passages import DEFAULT_CHARACTERS, GAP, best_passages
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 MAX_PAGES = 20
@@ -66,8 +65,8 @@ class ExaAnswer(Form):
     text: bool = False
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = ExaSearch.of(parse_json(context.body))
+async def search(gateway: Gateway, request: Request) -> Response:
+    form = ExaSearch.of(parse_json(request.body))
     options, wanted, place = form.options, form.contents, form.userLocation
     is_news = options.get("category") == "news" and options.pop("category")
     if isinstance(place, dict):
@@ -89,7 +88,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         vendor="exa",
         extras=options,
     )
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     rows, ignored = [], ignored_in(result, _NAMES)
     for rank, row in enumerate(result.rows):
         shown = {"id": row.link, "url": row.link, "title": row.title, "score": score(rank)}
@@ -100,16 +99,16 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
             ignored += [] if row.content else ["contents"]
         rows.append(shown | row.native)
     ignored += [f"contents.{name}" for name in wanted.options] if wanted else []
-    return reply({"requestId": context.caller.request_id, "results": rows}, ignored)
+    return reply({"requestId": request.id, "results": rows}, ignored)
 
 
-async def contents(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = ExaPages.of(parse_json(context.body))
+async def contents(gateway: Gateway, request: Request) -> Response:
+    form = ExaPages.of(parse_json(request.body))
     form.text = form.text or (None if form.highlights else ExaExcerpt())
-    await context.allowance.count(len(form.urls))
-    requests = [PageRequest(url, extras={"includeMarkdown": True}) for url in form.urls]
+    await request.count(len(form.urls))
+    queries = [PageQuery(url, extras={"includeMarkdown": True}) for url in form.urls]
     rows, statuses = [], list[Json]()
-    for url, page in zip(form.urls, await gateway.reader.read_each(context, requests), strict=True):
+    for url, page in zip(form.urls, await gateway.reader.read_each(request, queries), strict=True):
         if isinstance(page, GatewayError):
             error = {"tag": page.code.upper(), "httpStatusCode": page.status}
             statuses.append({"id": url, "status": "error", "error": error})
@@ -117,15 +116,15 @@ async def contents(gateway: Gateway, context: RequestContext, request: Request) 
             statuses.append({"id": url, "status": "success"})
             shown = await _excerpts(page.markdown, form, page.title)
             rows.append({"id": url, "url": url, "title": page.title, **shown})
-    content = {"requestId": context.caller.request_id, "results": rows, "statuses": statuses}
+    content = {"requestId": request.id, "results": rows, "statuses": statuses}
     return reply(content, form.options)
 
 
-async def answer(gateway: Gateway, context: RequestContext, request: Request) -> ASGIApp:
-    form = ExaAnswer.of(parse_json(context.body))
-    evidence = await gateway.answerer.gather(context, Question(Query(SEARCH, form.query)))
+async def answer(gateway: Gateway, request: Request) -> ASGIApp:
+    form = ExaAnswer.of(parse_json(request.body))
+    evidence = await gateway.answerer.gather(request, Question(Query(SEARCH, form.query)))
     # Its citations have no numbers, only places in a list.
-    write = partial(gateway.answerer.write, context, evidence, renumber=True)
+    write = partial(gateway.answerer.write, request, evidence, renumber=True)
     if not form.stream:
         written = await write()
         return reply({"answer": written.text, **_citations(written, form)}, form.options)
@@ -140,8 +139,9 @@ async def answer(gateway: Gateway, context: RequestContext, request: Request) ->
 def _citations(written: Answer, form: ExaAnswer) -> Json:
     return {
         "citations": [
-            {"id": link, "url": link, "title": title} | ({"text": quote} if form.text else {})
-            for _, title, link, quote in written.sources
+            {"id": each.link, "url": each.link, "title": each.title}
+            | ({"text": each.text} if form.text else {})
+            for each in written.sources
         ]
     }
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.api.forms import Count, Domains, Form, Text, narrowing
@@ -14,8 +13,8 @@ from gateway.api.vendors import ignored_in, reply, status_of
 from gateway.core.endpoints import ENDPOINTS, SCRAPE, SEARCH, Json
 from gateway.core.errors import GatewayError
 from gateway.providers.tbs import parse_tbs
-from gateway.query import Feature, PageRequest, PageText, Query, count_for
-from gateway.request import RequestContext
+from gateway.query import Feature, PageQuery, PageText, Query, count_for
+from gateway.request import Request
 from gateway.result import Row
 from gateway.runtime import Gateway
 
@@ -48,13 +47,13 @@ class FirecrawlSearch(Form):
     origin: str | None = None
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = FirecrawlSearch.of(parse_json(context.body))
+async def search(gateway: Gateway, request: Request) -> Response:
+    form = FirecrawlSearch.of(parse_json(request.body))
     sources, reading = dict.fromkeys(form.sources), form.scrapeOptions
     narrowed = await narrowing(
         ("includeDomains", form.includeDomains), ("excludeDomains", form.excludeDomains)
     )
-    await context.allowance.count(len(sources))
+    await request.count(len(sources))
     dates, only_dates = parse_tbs(form.tbs) if form.tbs else (None, True)
     data, ignored = {}, [] if only_dates else ["tbs"]
     for source in sources:
@@ -71,7 +70,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
             vendor="firecrawl",
             extras=form.options,
         )
-        (result,) = await gateway.searcher.search(context, [query])
+        (result,) = await gateway.searcher.search(request, [query])
         data[source] = [_shown(row, rank, source) for rank, row in enumerate(result.rows, 1)]
         ignored += ignored_in(result, _NAMES)
     ignored += [f"scrapeOptions.{name}" for name in reading.ignored("markdown")] if reading else []
@@ -94,10 +93,10 @@ def _shown(row: Row, rank: int, source: str) -> Json:
     return shown
 
 
-async def scrape(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = FirecrawlScrape.of(parse_json(context.body))
+async def scrape(gateway: Gateway, request: Request) -> Response:
+    form = FirecrawlScrape.of(parse_json(request.body))
     extras = {"includeMarkdown": True} | ({"includeLinks": True} if "links" in form.formats else {})
-    (page,) = await gateway.reader.read(context, [PageRequest(form.url, extras=extras)])
+    (page,) = await gateway.reader.read(request, [PageQuery(form.url, extras=extras)])
     metadata = {"title": page.title, "sourceURL": form.url, "url": page.url, "statusCode": 200}
     data: Json = {"markdown": page.markdown, "metadata": metadata}
     if "links" in form.formats and "links" in page.blocks:

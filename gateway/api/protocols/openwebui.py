@@ -1,7 +1,6 @@
 """Open WebUI's `external` search engine."""
 
 from pydantic import Field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.api.forms import Form, Text
@@ -9,7 +8,7 @@ from gateway.api.messages import json_response, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.core.endpoints import SEARCH
 from gateway.query import DEFAULT_COUNT, Query, count_for
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 
@@ -18,10 +17,10 @@ class OpenWebUiSearch(Form):
     count: int = Field(default=DEFAULT_COUNT, ge=1, lt=10**9)
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = OpenWebUiSearch.of(parse_json(context.body))
+async def search(gateway: Gateway, request: Request) -> Response:
+    form = OpenWebUiSearch.of(parse_json(request.body))
     query = Query(SEARCH, form.query, count_for(form.count), form.count)
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     rows = [{"link": row.link, "title": row.title, "snippet": row.snippet} for row in result.rows]
     return json_response(rows)
 

@@ -4,7 +4,6 @@ from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.api.forms import Domains, Form, Text, narrowing, recency
@@ -16,7 +15,7 @@ from gateway.core.endpoints import SEARCH
 from gateway.core.errors import GatewayError
 from gateway.providers.tbs import american_day
 from gateway.query import Feature, Query, count_for
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 _NAMES = {
@@ -38,8 +37,8 @@ class PerplexitySearch(Form):
     search_before_date_filter: _Day = None
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = PerplexitySearch.of(parse_json(context.body))
+async def search(gateway: Gateway, request: Request) -> Response:
+    form = PerplexitySearch.of(parse_json(request.body))
     options, languages, domains = (
         form.options,
         form.search_language_filter,
@@ -52,7 +51,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         ("search_domain_filter", [each[1:] for each in domains if each.startswith("-")]),
     )
     days = form.search_after_date_filter, form.search_before_date_filter
-    await context.allowance.count(len(form.query))
+    await request.count(len(form.query))
     queries = [
         Query(
             SEARCH,
@@ -68,14 +67,14 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         )
         for text in form.query
     ]
-    results = await gateway.searcher.search(context, queries)
+    results = await gateway.searcher.search(request, queries)
     rows = [
         {"title": row.title, "url": row.link, "snippet": row.snippet, "date": row.date or None}
         | row.native
         for result in results
         for row in result.rows
     ]
-    content = {"id": context.caller.request_id, "object": "search", "results": rows}
+    content = {"id": request.id, "object": "search", "results": rows}
     return reply(content, ignored_in(results[0], _NAMES))
 
 

@@ -1,21 +1,18 @@
 """SearXNG's JSON format."""
 
-from base64 import b64decode
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
-from starlette.requests import Request
 from starlette.responses import Response
 
-from gateway.api.access import presented_key
+from gateway.api.access import basic_password
 from gateway.api.forms import Form, Text, recency
-from gateway.api.messages import header, json_response, query_string, url_encoded
+from gateway.api.messages import json_response, parameters
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
 from gateway.core.endpoints import ENDPOINTS, IMAGES, SEARCH
 from gateway.query import Feature, Query
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 _NAMES = {Feature.COUNTRY: "language", Feature.LANGUAGE: "language", Feature.DATES: "time_range"}
@@ -32,8 +29,8 @@ class SearxngSearch(Form):
     time_range: Literal["day", "week", "month", "year"] | None = None
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    form = SearxngSearch.of(query_string(request) | url_encoded(context.body, "the body"))
+async def search(gateway: Gateway, request: Request) -> Response:
+    form = SearxngSearch.of(parameters(request.query_string) | parameters(request.body, "the body"))
     options, category = form.options, form.categories
     if category not in _CATEGORIES:
         options["categories"], category = category, "general"
@@ -48,7 +45,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         vendor="searxng",
         extras=options,
     )
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     engines = list(result.origin.providers) or ["serpgate"]
     rows = [
         {"title": row.title, "url": row.link, "content": row.snippet, "score": score(rank)}
@@ -59,15 +56,6 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
     ]
     content = {"query": form.q, "number_of_results": len(rows), "results": rows}
     return reply(content | dict.fromkeys(_LISTS, ()), ignored_in(result, _NAMES))
-
-
-def _key(request: Request) -> str:
-    """SearXNG has no keys, so clients can only put one in the URL, as a password."""
-    scheme, _, pair = header(request.scope, b"authorization").partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return b64decode(pair).decode().partition(":")[2]
-    return presented_key(request)
 
 
 PROTOCOL = Protocol(
@@ -84,6 +72,7 @@ PROTOCOL = Protocol(
     ],
     vendor="searxng",
     prefixes=["/searxng"],
-    key=_key,
+    # SearXNG has no keys, so clients can only put one in the URL, as a password.
+    key=basic_password,
     error=lambda error: json_response({"error": error.message}, status_of(error)),
 )

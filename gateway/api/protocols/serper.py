@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Scope
 
 from gateway.api.access import presented_key
 from gateway.api.base_urls import wrong_base_url
-from gateway.api.messages import header, json_response, parse_json, query_string
+from gateway.api.messages import header, json_response, parameters, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.protocols.serper_fields import (
     FEATURES,
@@ -23,7 +23,7 @@ from gateway.core.endpoints import ENDPOINTS, SCRAPE, Endpoint, Json
 from gateway.core.turns import in_turns
 from gateway.limits.quota import DAY, MINUTE
 from gateway.query import Feature
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.result import Page, Result
 from gateway.runtime import Gateway
 
@@ -31,25 +31,23 @@ UNLIMITED = 1_000_000_000
 """Clients compare Serper's `balance` and `rateLimit` with numbers, so no limit is a big one."""
 
 
-async def search(
-    endpoint: Endpoint, gateway: Gateway, context: RequestContext, request: Request
-) -> Response:
-    queries, batch = await _parse(endpoint, partial(to_query, endpoint), context, request)
-    results = await gateway.searcher.search(context, queries)
-    replies = [render_result(result, context.snapshot) for result in results]
+async def search(endpoint: Endpoint, gateway: Gateway, request: Request) -> Response:
+    queries, batch = await _parse(endpoint, partial(to_query, endpoint), request)
+    results = await gateway.searcher.search(request, queries)
+    replies = [render_result(result, request.snapshot) for result in results]
     return json_response(replies if batch else replies[0])
 
 
-async def scrape(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    requests, batch = await _parse(SCRAPE, to_page_request, context, request)
-    pages = await gateway.reader.read(context, requests)
-    replies = [render_page(page, context.snapshot) for page in pages]
+async def scrape(gateway: Gateway, request: Request) -> Response:
+    queries, batch = await _parse(SCRAPE, to_page_request, request)
+    pages = await gateway.reader.read(request, queries)
+    replies = [render_page(page, request.snapshot) for page in pages]
     return json_response(replies if batch else replies[0])
 
 
-async def account(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    """The caller's own allowance. The operator's balance is never asked for."""
-    quota, team = context.client.quota, context.client.team
+async def account(gateway: Gateway, request: Request) -> Response:
+    """Show the caller's own allowance. The operator's balance is never asked for."""
+    quota, team = request.client.quota, request.client.team
     used = await gateway.limits.used_today(quota)
     left = UNLIMITED if quota.per_day is None else quota.per_day - used
     if team and team.quota.per_day:
@@ -59,8 +57,8 @@ async def account(gateway: Gateway, context: RequestContext, request: Request) -
             "balance": max(left, 0),
             "rateLimit": -(-quota.per_minute // MINUTE) if quota.per_minute else UNLIMITED,
             "gateway": {
-                "client": context.client.name,
-                "policy": context.client.policy.name,
+                "client": request.client.name,
+                "policy": request.client.policy.name,
                 "requests_per_minute": quota.per_minute,
                 "requests_per_day": quota.per_day,
                 "used_today": used,
@@ -71,17 +69,17 @@ async def account(gateway: Gateway, context: RequestContext, request: Request) -
 
 
 async def _parse[T](
-    endpoint: Endpoint, convert: Callable[[Json], T], context: RequestContext, request: Request
+    endpoint: Endpoint, convert: Callable[[Json], T], request: Request
 ) -> tuple[list[T], bool]:
-    """Each item, and whether they came as an array."""
-    body = context.body
+    """Return the request's items, and whether they came as an array."""
+    body = request.body
     given = parse_json(body)
     if isinstance(given, dict) and "query" in given and not ("q" in given or "url" in given):
         raise wrong_base_url("/tavily", "/exa", "/perplexity")
-    parse = partial(parse_items, endpoint, convert, given, query_string(request))
+    parse = partial(parse_items, endpoint, convert, given, parameters(request.query_string))
     items = await in_turns(parse, len(body))
     if len(items) > 1:
-        await context.allowance.count(len(items))
+        await request.count(len(items))
     return items, isinstance(given, list)
 
 
@@ -130,10 +128,10 @@ def _with_summary(page: Page | Result, snapshot: Snapshot) -> Json:
     return {**page.blocks, "gateway": summary}
 
 
-def _key(request: Request) -> str:
-    if b"format=json" in request.scope["query_string"].split(b"&"):
+def _key(scope: Scope) -> str:
+    if b"format=json" in scope["query_string"].split(b"&"):
         raise wrong_base_url("/searxng")
-    if not (key := presented_key(request)) and header(request.scope, b"x-subscription-token"):
+    if not (key := presented_key(scope)) and header(scope, b"x-subscription-token"):
         raise wrong_base_url("/brave/res/v1/web/search")
     return key
 

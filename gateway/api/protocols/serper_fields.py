@@ -9,7 +9,7 @@ from gateway.core.errors import bad_request
 from gateway.core.turns import pause
 from gateway.policy.narrowing import narrowing_of, read_sources
 from gateway.providers.tbs import parse_tbs
-from gateway.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageRequest, Query
+from gateway.query import MAX_READ_PAGES, MAX_TEXT, Feature, PageQuery, Query
 
 MAX_BATCH = 100
 FEATURES: dict[Feature | str, str] = {
@@ -90,11 +90,11 @@ def to_query(endpoint: Endpoint, item: Json) -> Query:
     )
 
 
-def to_page_request(item: Json) -> PageRequest:
+def to_page_request(item: Json) -> PageQuery:
     narrowing = narrowing_of(item.pop("includeDomains", None), item.pop("excludeDomains", None))
     question, start = item.pop("q", "").strip() or None, item.pop("startIndex", 0)
     limit = item.pop("maxCharacters", None)
-    return PageRequest(item.pop("url"), narrowing, question, limit, start, item)
+    return PageQuery(item.pop("url"), narrowing, question, limit, start, item)
 
 
 def _item(endpoint: Endpoint, body: Any, query: Mapping[str, str], place: str) -> Json:

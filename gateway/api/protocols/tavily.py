@@ -4,7 +4,6 @@ import time
 from typing import Annotated, Literal
 
 from pydantic import Field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.answers.question import Question
@@ -16,8 +15,8 @@ from gateway.config.schema import one_or_more
 from gateway.core.endpoints import ANSWER, NEWS, SCRAPE, SEARCH, Json
 from gateway.core.errors import GatewayError
 from gateway.providers.tavily import COUNTRIES
-from gateway.query import Feature, PageRequest, PageText, Query, Recency, count_for
-from gateway.request import RequestContext
+from gateway.query import Feature, PageQuery, PageText, Query, Recency, count_for
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 _CODES = {name: code.lower() for code, name in COUNTRIES.items()}
@@ -50,8 +49,8 @@ class TavilyExtract(Form):
     api_key: str | None = None
 
 
-async def search(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    started, form = time.monotonic(), TavilySearch.of(parse_json(context.body))
+async def search(gateway: Gateway, request: Request) -> Response:
+    started, form = time.monotonic(), TavilySearch.of(parse_json(request.body))
     options, limit = form.options, form.max_results or 5
     include, country = form.include_domains, _CODES.get((form.country or "").lower())
     if form.include_domains_mode == "prefer":
@@ -61,9 +60,9 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
     if form.topic == "finance":
         options["topic"] = form.topic
     pages = limit if form.include_raw_content else 0
-    if answers := form.include_answer and context.client.policy.enforced[ANSWER].permitted:
-        gateway.answerer.begin(context)
-        pages = pages or context.snapshot.answer.read_pages
+    if answers := form.include_answer and request.client.policy.enforced[ANSWER].permitted:
+        gateway.answerer.begin(request)
+        pages = pages or request.snapshot.answer.read_pages
     elif form.include_answer:
         options["include_answer"] = True
     # Clients send `days` unasked, and Tavily reads it only for news.
@@ -85,7 +84,7 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
         vendor="tavily",
         extras=options,
     )
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     rows = [
         {"title": row.title, "url": row.link, "content": row.snippet, "score": score(rank)}
         | {"raw_content": (form.include_raw_content and row.content) or None, **row.native}
@@ -95,19 +94,19 @@ async def search(gateway: Gateway, context: RequestContext, request: Request) ->
     content: Json = {"query": form.query, "answer": None, "images": [], "results": rows}
     if answers:
         # It is written from these rows, so its markers are their positions.
-        evidence = await gateway.answerer.choose(context, Question(result.query), result.rows, ())
-        content["answer"] = (await gateway.answerer.write(context, evidence)).text
-    return reply(content | _receipt(context, started), ignored_in(result, _NAMES))
+        evidence = await gateway.answerer.choose(request, Question(result.query), result.rows, ())
+        content["answer"] = (await gateway.answerer.write(request, evidence)).text
+    return reply(content | _receipt(request, started), ignored_in(result, _NAMES))
 
 
-async def extract(gateway: Gateway, context: RequestContext, request: Request) -> Response:
-    started, form = time.monotonic(), TavilyExtract.of(parse_json(context.body))
-    await context.allowance.count(len(form.urls))
+async def extract(gateway: Gateway, request: Request) -> Response:
+    started, form = time.monotonic(), TavilyExtract.of(parse_json(request.body))
+    await request.count(len(form.urls))
     limit = form.chunks_per_source * _CHUNK_CHARACTERS if form.query else None
     extras = {"includeMarkdown": form.format == "markdown"}
-    requests = [PageRequest(url, None, form.query, limit, extras=extras) for url in form.urls]
+    queries = [PageQuery(url, None, form.query, limit, extras=extras) for url in form.urls]
     rows, failed = [], []
-    for url, page in zip(form.urls, await gateway.reader.read_each(context, requests), strict=True):
+    for url, page in zip(form.urls, await gateway.reader.read_each(request, queries), strict=True):
         if isinstance(page, GatewayError):
             failed.append({"url": url, "error": page.message})
         else:
@@ -115,12 +114,12 @@ async def extract(gateway: Gateway, context: RequestContext, request: Request) -
                 {"url": url, "title": page.title, "raw_content": page.markdown, "images": []}
             )
     content = {"results": rows, "failed_results": failed}
-    return reply(content | _receipt(context, started), form.options)
+    return reply(content | _receipt(request, started), form.options)
 
 
-def _receipt(context: RequestContext, started: float) -> Json:
+def _receipt(request: Request, started: float) -> Json:
     seconds = round(time.monotonic() - started, 3)
-    return {"response_time": seconds, "request_id": context.caller.request_id}
+    return {"response_time": seconds, "request_id": request.id}
 
 
 PROTOCOL = Protocol(

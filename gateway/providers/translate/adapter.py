@@ -26,7 +26,7 @@ from gateway.providers.translate.recency import apply_dates
 from gateway.providers.translate.rows import dig
 from gateway.providers.translate.search import Search, Supports
 from gateway.providers.translate.sites import Sites
-from gateway.query import DEFAULT_COUNT, Feature, PageRequest, Query
+from gateway.query import DEFAULT_COUNT, Feature, PageQuery, Query
 
 _MESSAGE_FIELDS = ("message", "msg", "detail", "errors")
 
@@ -99,7 +99,7 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
     def serves(self, endpoint: Endpoint) -> bool:
         return bool(self.scraper) if endpoint is SCRAPE else endpoint.name in self.supports
 
-    def plan_read(self, request: PageRequest) -> Exchange:
+    def plan_read(self, request: PageQuery) -> Exchange:
         assert self.scraper
         read = partial(self._read_page, self.scraper, bool(request.extras.get("includeMarkdown")))
         call = self.scraper.build(request.url)

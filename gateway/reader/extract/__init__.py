@@ -1,34 +1,28 @@
 """From a page's bytes to its text. This runs in a worker process, since any of it can hang."""
 
-import zlib
 from email.message import Message
 from functools import lru_cache
 from typing import Any
 
 from protego import Protego
 
-from gateway.core.endpoints import Json
 from gateway.reader.extract import html, pdf, text
 from gateway.reader.extract.text import Unreadable
 from gateway.reader.media import Kind, kind_of
+from gateway.reader.values import Content, Failure, Hop, Job, Redirect, RobotsJob
 
 
-def run(job: Json, body: bytes) -> Json:
-    """What a hop gave: a page, a redirect, robots.txt or its verdict, or an error."""
+def run(job: Job) -> Hop | bool:
+    if isinstance(job, RobotsJob):
+        return bool(_robots(job.rules).can_fetch(job.url, job.agent))
     try:
-        if "agent" in job:
-            return {"allowed": _robots(body).can_fetch(job["url"], job["agent"])}
-        body = _inflated(body, job["encoding"], job["limit"])
-        if job["robots"]:
-            return {"robots": body[: job["limit"]].decode("utf-8-sig", "replace")}
-        if len(body) > job["limit"]:
-            raise Unreadable(f"is larger than {job['limit'] / 1e6:g} MB once inflated")
-        return _page(body, job["type"], job["url"])
+        return _page(job.body, job.content_type, job.url)
     except Unreadable as error:
-        return {"error": str(error), "final": error.final}
+        return Failure(str(error), error.final)
 
 
-def _page(body: bytes, content_type: str, url: str) -> Json:
+def _page(body: bytes, content_type: str, url: str) -> Content | Redirect:
+    page: Content | Redirect
     header = Message()
     header["content-type"] = content_type
     charset, kind = header.get_content_charset(), kind_of(content_type)
@@ -40,23 +34,11 @@ def _page(body: bytes, content_type: str, url: str) -> Json:
         page = html.read(body, charset, url)
     else:
         page = text.read(body, charset, is_markdown=url.endswith(".md"))
-    if "redirect" not in page and not any(map(str.isalnum, page["text"])):
+    if isinstance(page, Content) and not any(map(str.isalnum, page.text)):
         raise Unreadable("has no text, or shows it only with JavaScript", final=False)
     return page
 
 
-def _inflated(body: bytes, encoding: str, limit: int) -> bytes:
-    """It stops one byte past the limit."""
-    if encoding in ("", "identity"):
-        return body
-    if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise Unreadable("is compressed in a way that was not asked for", final=False)
-    try:
-        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, limit + 1)
-    except zlib.error:
-        raise Unreadable("is not valid gzip", final=False) from None
-
-
 @lru_cache(maxsize=32)
-def _robots(rules: bytes) -> Any:
-    return Protego.parse(rules.decode())
+def _robots(rules: str) -> Any:
+    return Protego.parse(rules)

@@ -5,13 +5,14 @@ ten times slower, finds the content of the rest.
 """
 
 import re
+from copy import replace
 
 import turbohtml
 from turbohtml import Document, Element, Markdown
 
-from gateway.core.endpoints import Json
 from gateway.reader.extract.text import known_label, without_markup
 from gateway.reader.extract.unseen import remove_unseen, size
+from gateway.reader.values import Content, Redirect
 
 MAX_REFRESH_SECONDS = 10
 _MAX_SEARCHED = 500_000
@@ -37,18 +38,19 @@ _STYLE = Markdown(
 _EMPTY_LINK = re.compile(r"(?<![\w\]])\[\s*\]\(https?:[^()\s]*\)")
 
 
-def read(content: bytes, charset: str | None, url: str) -> Json:
+def read(content: bytes, charset: str | None, url: str) -> Content | Redirect:
     document = turbohtml.parse(
         content, encoding=known_label(charset), detect_encoding=True, positions=False
     )
     delay, target = document.meta_refresh(url) or (0, url)
     if delay <= MAX_REFRESH_SECONDS and target.partition("#")[0] != url:
-        return {"redirect": target}
+        return Redirect(target)
     title, claimed = document.select_one("title"), document.select_one("meta[property='og:url']")
-    page = {"title": " ".join(title.text.split()) if title else ""}
-    page["claimed"] = _attribute(claimed, "content")
+    page = Content(
+        "", " ".join(title.text.split()) if title else "", "", _attribute(claimed, "content")
+    )
     if (body := document.select_one("body")) is None:
-        return page | {"text": ""}
+        return page
 
     remove_unseen(document, body)
     document.resolve_links(document.base_url(url))
@@ -63,7 +65,7 @@ def read(content: bytes, charset: str | None, url: str) -> Json:
         _found_content(document, url) if main is body or is_thread else ""
     ) or main.to_markdown(_STYLE)
     markdown = _EMPTY_LINK.sub("", markdown)
-    return page | {"text": without_markup(markdown), "markdown": markdown}
+    return replace(page, text=without_markup(markdown), markdown=markdown)
 
 
 def _is_furniture(block: Element) -> bool:

@@ -1,10 +1,10 @@
 """PDF: the text of its pages, and none of its metadata but the title."""
 
-from gateway.core.endpoints import Json
 from gateway.reader.extract.text import Unreadable
+from gateway.reader.values import Content
 
 
-def read(body: bytes) -> Json:
+def read(body: bytes) -> Content:
     import pypdfium2
 
     try:
@@ -16,4 +16,4 @@ def read(body: bytes) -> Json:
         raise Unreadable("is an encrypted PDF" if locked else "is a broken PDF") from None
     # PDFium marks a hyphen that only ended a line.
     text = "\n\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")
-    return {"text": text.strip(), "title": title}
+    return Content(text.strip(), title)

@@ -6,7 +6,7 @@ from contextlib import suppress
 import turbohtml
 from turbohtml.detect import detect
 
-from gateway.core.endpoints import Json
+from gateway.reader.values import Content
 
 _IMAGE = re.compile(r"!\[[^\[\]]*+\]\((?:[^\s()]|\([^\s()]*+\))*+[^()\n]*+\)")
 _LINK = re.compile(
@@ -25,20 +25,16 @@ class Unreadable(Exception):
         self.final = final
 
 
-def read(body: bytes, charset: str | None, *, is_markdown: bool) -> Json:
+def read(body: bytes, charset: str | None, *, is_markdown: bool) -> Content:
     found, label = detect(body), known_label(charset)
     codec = f"whatwg-{label.lower()}" if label and not found.bom else found.codec
     content = body.decode(codec or "utf-8", "replace").removeprefix("\ufeff")
     if content.count("\0") > len(content) // 1000:
         raise Unreadable("is binary, and not a type that the gateway reads")
     if not is_markdown:
-        return {"text": content, "title": ""}
+        return Content(content)
     title = _HEADING.search(content)
-    return {
-        "text": without_markup(content),
-        "markdown": content,
-        "title": title[1] if title else "",
-    }
+    return Content(without_markup(content), title[1] if title else "", content)
 
 
 def known_label(charset: str | None) -> str | None:

@@ -50,13 +50,14 @@ async def overview(gateway: Gateway, request: Request) -> Response:
     snapshot, now = gateway.config.snapshot, time.time()
     stored = await outcome_of(read(gateway, partial(_stored, days_of(request), now)))
     past: Json = stored if isinstance(stored, dict) else {"problem": stored.message}
-    recorded, known = past.get("clients", {}), await gateway.limits.known_today()
+    recorded = past.get("clients", {})
 
-    def today(name: str) -> int:
-        return max(recorded[name]["counted"] if name in recorded else 0, known.get(name, 0))
+    def today(client: Client) -> int:
+        counted = recorded[client.name]["counted"] if client.name in recorded else 0
+        return max(counted, gateway.limits.known_today(client.quota))
 
-    clients = heapq.nlargest(SHOWN, snapshot.by_name.values(), key=lambda each: today(each.name))
-    rows = await asyncio.gather(*(_client(gateway, each, today(each.name)) for each in clients))
+    clients = heapq.nlargest(SHOWN, snapshot.by_name.values(), key=today)
+    rows = await asyncio.gather(*(_client(gateway, each, today(each)) for each in clients))
     upstreams = [
         {"name": name, "provider": each.provider.name, "benched": fault and fault.message}
         for name, each in snapshot.upstreams.items()
@@ -96,7 +97,7 @@ def _stored(days: tuple[int, int], now: float, database: Database) -> Json:
 
 async def _client(gateway: Gateway, client: Client, known: int) -> Json:
     quota = client.quota
-    # With a limit, the count that it is held to. Without one, the history's outlasts a restart.
+    # A limit is shown with the count that it is held to. Otherwise the history may know of more.
     counted = await _used(gateway, quota)
     return {
         "name": client.name,
@@ -105,7 +106,7 @@ async def _client(gateway: Gateway, client: Client, known: int) -> Json:
         "expires": client.expires,
         "today": counted if quota.per_day and counted is not None else max(counted or 0, known),
         "per_day": quota.per_day,
-        "this_minute": gateway.limits.used_this_minute(client.name),
+        "this_minute": gateway.limits.used_this_minute(quota),
         "per_minute": quota.per_minute,
     }
 
@@ -115,8 +116,9 @@ async def _team(gateway: Gateway, team: Team) -> Json:
     if team.quota.per_day:
         row["today"] = await _used(gateway, team.quota)
     if team.budget is not None:
-        spent = await gateway.limits.spending.spent(team)
-        row |= {"budget": to_dollars(team.budget), "spent": spent and to_dollars(spent)}
+        await gateway.limits.store.sync(spent := gateway.limits.spending(team))
+        row["budget"] = to_dollars(team.budget)
+        row["spent"] = to_dollars(spent.value) if spent.stored else None
     return row
 
 

@@ -14,7 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from gateway.api.admin.console.overview import SHOWN, shown
 from gateway.api.admin.console.reading import days_of, read
 from gateway.api.body import read_body
-from gateway.api.messages import json_response, query_string
+from gateway.api.messages import json_response, parameters
 from gateway.core.endpoints import ENDPOINTS, Json
 from gateway.core.errors import bad_request
 from gateway.core.pool import Memory
@@ -29,7 +29,7 @@ _replaying: WeakSet[Gateway] = WeakSet()
 
 
 async def explained(gateway: Gateway, request: Request) -> Response:
-    query, policies = query_string(request), gateway.config.snapshot.policies
+    query, policies = parameters(request.scope["query_string"]), gateway.config.snapshot.policies
     policy = policies.by_name.get(query.get("policy", policies.default_name))
     endpoint = ENDPOINTS.get(query.get("endpoint", "search"))
     if policy is None or endpoint is None or not query.get("url", "").strip():
@@ -52,9 +52,9 @@ async def reported(gateway: Gateway, request: Request) -> Response:
 
 async def replayed(gateway: Gateway, request: Request) -> Response:
     """The body is the draft. Each line of the reply is its `progress`, `report` or `error`."""
-    given = query_string(request)
-    with Memory(gateway.memory, None, leave_room=True) as memory:
-        draft = await read_body(request, memory)
+    given = parameters(request.scope["query_string"])
+    with Memory(gateway.memory) as memory:
+        draft = await read_body(request.scope, request.receive, memory)
     options = [f"--{name}={given[name]}" for name in ("since", "policy") if given.get(name)]
     if not "".join(options).isprintable():
         raise bad_request("since and policy must be plain text")

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import anyio
 from starlette.requests import Request
 
-from gateway.api.messages import query_string, whole_number
+from gateway.api.messages import parameters, whole_number
 from gateway.core.errors import GatewayError, bad_request
 from gateway.history.database import Database, HistoryError
 from gateway.limits.quota import DAY
@@ -46,7 +46,9 @@ def days_of(request: Request) -> tuple[int, int]:
     """The UTC days that `days` asks for, up to today."""
     today = int(time.time() // DAY)
     try:
-        return today + 1 - whole_number(query_string(request).get("days", 1)), today
+        return today + 1 - whole_number(
+            parameters(request.scope["query_string"]).get("days", 1)
+        ), today
     except ValueError as error:
         raise bad_request(f"days {error}") from None
 

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gateway.api.admin.console.reading import read
-from gateway.api.messages import json_response, query_string
+from gateway.api.messages import json_response, parameters
 from gateway.core.endpoints import Json
 from gateway.core.errors import bad_request
 from gateway.history.database import Database
@@ -20,7 +20,7 @@ _SHOWN_QUERY = 300
 
 async def found(gateway: Gateway, request: Request) -> Response:
     """With an id, all of that request. Otherwise a page of summaries, and where the next starts."""
-    given = query_string(request)
+    given = parameters(request.scope["query_string"])
     try:
         search = Search.of(Period.parse(given.get("since"), given.get("until")), given)
     except ValueError as error:

@@ -13,10 +13,10 @@ from mcp.shared.exceptions import MCPError
 from starlette.types import Message, Receive, Scope, Send
 
 from gateway import __version__
-from gateway.api.audit import CONTEXT, shown_error
+from gateway.api.audit import REQUEST, shown_error
 from gateway.api.protocols.mcp.tools import TOOLS
 from gateway.core.errors import GatewayError, bad_request
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.runtime import Gateway
 
 _SdkContext = ServerRequestContext[Any, Any]
@@ -47,7 +47,7 @@ class McpServer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_noted(message: Message) -> None:
             if message.get("status", 200) >= 400:
-                scope[CONTEXT].error = GatewayError(message["status"], "mcp_error", "")
+                scope[REQUEST].error = GatewayError(message["status"], "mcp_error", "")
             await send(message)
 
         await self._sessions.handle_request(scope, receive, send_noted)
@@ -55,16 +55,15 @@ class McpServer:
     async def _call_tool(
         self, sdk: _SdkContext, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        context = _context_of(sdk)
+        request = _request_of(sdk)
         if (tool := TOOLS.get(params.name)) is None:
-            context.error = bad_request(f"the tools are {', '.join(TOOLS)}")
-            raise MCPError(types.INVALID_PARAMS, f"unknown tool; {context.error.message}")
+            request.error = bad_request(f"the tools are {', '.join(TOOLS)}")
+            raise MCPError(types.INVALID_PARAMS, f"unknown tool; {request.error.message}")
         try:
-            context.name = tool.endpoint.name
-            result = await tool.run(self._gateway, context, params.arguments or {})
+            request.endpoint = tool.endpoint.name
+            result = await tool.run(self._gateway, request, params.arguments or {})
         except Exception as failure:
-            assert sdk.request
-            error = context.error = shown_error(failure, sdk.request.scope)
+            error = request.error = shown_error(failure, request)
             wait = f" (retry after: {error.retry_after})" if error.retry_after else ""
             return types.CallToolResult(
                 content=_text(f"{error.code}: {error.message}{wait}"), is_error=True
@@ -85,15 +84,15 @@ async def _list_tools(sdk: _SdkContext, params: object) -> types.ListToolsResult
                 annotations=read_only,
             )
             for name, tool in TOOLS.items()
-            if tool.offered(_context_of(sdk))
+            if tool.offered(_request_of(sdk))
         ]
     )
 
 
-def _context_of(sdk: _SdkContext) -> RequestContext:
+def _request_of(sdk: _SdkContext) -> Request:
     assert sdk.request
-    context: RequestContext = sdk.request.scope[CONTEXT]
-    return context
+    request: Request = sdk.request.scope[REQUEST]
+    return request
 
 
 def _text(text: str) -> list[types.ContentBlock]:

@@ -1,8 +1,8 @@
 """The tools that a model sees. They offer nothing that could choose a policy or an upstream."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from pydantic import ConfigDict, Field
 
 from gateway.answers.question import Question
@@ -13,13 +13,13 @@ from gateway.query import (
     DEFAULT_COUNT,
     MAX_READ_PAGES,
     MAX_TEXT,
-    PageRequest,
+    PageQuery,
     Query,
     Recency,
     count_for,
 )
 from gateway.reader.sources import may_scrape
-from gateway.request import RequestContext
+from gateway.request import Request
 from gateway.result import Row
 from gateway.runtime import Gateway
 
@@ -65,35 +65,34 @@ class AnswerArguments(Form):
     context: str = Field(default="", max_length=MAX_TEXT, description="What the question assumes.")
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     description: str
     endpoint: Endpoint
     arguments: type[SearchArguments | PageArguments | AnswerArguments] = SearchArguments
 
-    def offered(self, context: RequestContext) -> bool:
+    def offered(self, request: Request) -> bool:
         used, policies = (
             SEARCH if self.endpoint is ANSWER else self.endpoint,
-            context.client.policy.enforced,
+            request.client.policy.enforced,
         )
-        route = context.routes[used]
+        route = request.routes[used]
         vendors = route.upstreams if used is not SCRAPE or may_scrape(route, policies[used]) else ()
         served = bool(vendors) or route.reader_at is not None
         return served and policies[used].permitted and policies[self.endpoint].permitted
 
-    async def run(self, gateway: Gateway, context: RequestContext, given: Json) -> Json:
+    async def run(self, gateway: Gateway, request: Request, given: Json) -> Json:
         # Models fill in every optional argument, with whatever looks empty.
         optional = {name for name, f in self.arguments.model_fields.items() if not f.is_required()}
         given = {
             name: v for name, v in given.items() if name not in optional or v not in (None, 0, "")
         }
         arguments = self.arguments.of(given)
-        await context.allowance.count(1)
+        await request.count(1)
         if isinstance(arguments, PageArguments):
-            return await _read_page(gateway, context, arguments)
+            return await _read_page(gateway, request, arguments)
         if isinstance(arguments, AnswerArguments):
-            return await _answer(gateway, context, arguments)
-        return await _search(gateway, context, self.endpoint, arguments)
+            return await _answer(gateway, request, arguments)
+        return await _search(gateway, request, self.endpoint, arguments)
 
 
 TOOLS = {
@@ -112,7 +111,7 @@ TOOLS = {
 
 
 async def _search(
-    gateway: Gateway, context: RequestContext, endpoint: Endpoint, asked: SearchArguments
+    gateway: Gateway, request: Request, endpoint: Endpoint, asked: SearchArguments
 ) -> Json:
     limit, dates = asked.max_results, Recency(asked.time_range[0]) if asked.time_range else None
     pages = asked.read_pages if isinstance(asked, WebArguments) else 0
@@ -128,7 +127,7 @@ async def _search(
         narrowing=narrowed,
         read_pages=pages,
     )
-    (result,) = await gateway.searcher.search(context, [query])
+    (result,) = await gateway.searcher.search(request, [query])
     results = [_shown(row, endpoint) for row in result.rows]
     return {"query": asked.query, "total_results": len(results), "results": results}
 
@@ -140,17 +139,17 @@ def _shown(row: Row, endpoint: Endpoint) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-async def _read_page(gateway: Gateway, context: RequestContext, asked: PageArguments) -> Json:
+async def _read_page(gateway: Gateway, request: Request, asked: PageArguments) -> Json:
     limit = asked.max_characters or (None if asked.query else MAX_PAGE_CHARACTERS)
-    request = PageRequest(asked.url, None, asked.query, limit, asked.start_index)
-    (page,) = await gateway.reader.read(context, [request])
+    query = PageQuery(asked.url, None, asked.query, limit, asked.start_index)
+    (page,) = await gateway.reader.read(request, [query])
     shown: Json = {"url": asked.url, "text": page.text}
     if page.url != asked.url:
         shown["final_url"] = page.url
     return shown | {"truncated": True, "next_index": page.next_index} if page.next_index else shown
 
 
-async def _answer(gateway: Gateway, context: RequestContext, asked: AnswerArguments) -> Json:
+async def _answer(gateway: Gateway, request: Request, asked: AnswerArguments) -> Json:
     question = Question(Query(SEARCH, asked.question), asked.context)
-    evidence = await gateway.answerer.gather(context, question)
-    return render(await gateway.answerer.write(context, evidence), evidence, context)
+    evidence = await gateway.answerer.gather(request, question)
+    return render(await gateway.answerer.write(request, evidence), evidence, request)

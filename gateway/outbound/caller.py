@@ -1,51 +1,38 @@
-"""Who work is being done for, and whether they are still there."""
+"""Who a call is made for. A request is one such caller, and so is each background job."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+
+from msgspec import Struct
 
 from gateway.core.errors import caller_gone
 from gateway.core.pool import Memory
+from gateway.core.values import Confidential
+from gateway.limits.allowance import Allowance
 
 
-class Payer(Protocol):
-    """A team, whose budget every call counts against."""
-
-    def check(self) -> None:
-        """Raises GatewayError once the budget is spent."""
-
-    async def pay(self, cost: int) -> None: ...
-
-
-@dataclass(slots=True)
-class Caller:
-    request_id: str
-    name: str
-    """The client's."""
-    via: str
+class Caller(Confidential, Struct, kw_only=True, eq=False, weakref=True):
+    id: str
     memory: Memory
-    key: str | None = field(default=None, repr=False)
-    """The caller's own upstream key, where keys are forwarded."""
+    """It also says whose share of every pool the caller uses."""
+    allowance: Allowance | None = None
+    via: str = ""
+    upstream_key: str | None = None
+    """The caller's own key for the upstream, where keys are forwarded."""
     fresh: bool = False
     """The caller asked to bypass the cache."""
-    payer: Payer | None = None
-    on_late_call: Callable[[Any], None] | None = None
-    """Set once the request has been recorded. It is given each attempt that ends after that."""
     private: bool = False
     """The request holds a value that no cache may keep."""
-    deadline: float | None = None
-    """For the whole request, however many steps it takes."""
     gone: bool = False
     on_wait: Callable[[], object] | None = None
-    """Starts listening for a hang-up, which a request that never waits is spared."""
-    _waits: set[asyncio.Timeout] | None = None
+    """Starts listening for a hang-up. A request that never waits does not need to."""
+    _waits: set[asyncio.Timeout] = set()
 
     def hang_up(self) -> None:
         self.gone = True
-        for wait in self._waits or ():
+        for wait in self._waits:
             if not wait.expired():
                 wait.reschedule(0)
 
@@ -55,18 +42,17 @@ class Caller:
 
     @asynccontextmanager
     async def waiting(self, deadline: float | None = None) -> AsyncIterator[None]:
-        """Around a wait for which nothing has been sent. A hang-up or the deadline ends it."""
+        """End the block with GatewayError at a hang-up, or with TimeoutError at the deadline."""
         self.check_present()
         if self.on_wait:
             self.on_wait()
-        waits = self._waits = self._waits or set()
         try:
             async with asyncio.timeout(deadline and deadline - time.monotonic()) as wait:
-                waits.add(wait)
+                self._waits.add(wait)
                 try:
                     yield
                 finally:
-                    waits.remove(wait)
+                    self._waits.remove(wait)
         except TimeoutError:
             self.check_present()
             raise
