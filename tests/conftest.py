@@ -15,11 +15,12 @@ from gateway.history import recorder
 from gateway.outbound import retry
 from gateway.server import listener
 from tests.support import missing, tripwire
-from tests.support.gateway import Process, Running, Site
+from tests.support.gateway import Process, Running, Site, upstream_table
 from tests.support.postgres import BIN, Postgres
 from tests.support.redis import Redis
 from tests.support.sockets import Sockets
 from tests.support.upstream import Upstream
+from tests.support.web import Web
 
 tripwire.arm()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -189,3 +190,26 @@ def cli(capsys, monkeypatch, tmp_path):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+async def web(new_upstream):
+    return Web(await new_upstream())
+
+
+@pytest.fixture
+def reading(start, web, upstream):
+    """Start a gateway that reads `web`, with no scraper unless asked for."""
+
+    async def reading(*tables, settings="", scraper=False, **options):
+        if not scraper:
+            options.setdefault("upstreams", upstream_table("main", upstream.url))
+        gateway = await start(*tables, reader=web.reader(settings), **options)
+
+        async def read(place, client=None, **fields):
+            return await gateway.post("/scrape", {"url": web.url(place), **fields}, client)
+
+        gateway.read = read
+        return gateway
+
+    return reading

@@ -51,9 +51,12 @@ class Reset:
         writer.transport.abort()
 
 
+@dataclass
 class Drip:
+    start: bytes = b"HTTP/1.1 200 X\r\ncontent-length: 9999\r\n\r\n"
+
     async def write(self, writer):
-        writer.write(b"HTTP/1.1 200 X\r\ncontent-length: 9999\r\n\r\n")
+        writer.write(self.start)
         for _ in range(600):
             writer.write(b" ")
             await writer.drain()
