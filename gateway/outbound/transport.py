@@ -1,6 +1,7 @@
 """An httpx transport over reqwest's pool, whose cost does not grow with the calls in flight."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -18,6 +19,9 @@ _FIRST_PIECE_BYTES = 16 * 1024
 CONNECT_TIMEOUT = timedelta(seconds=5)
 # Under the five seconds after which many servers hang up, so a write never races their close.
 IDLE_TIMEOUT = timedelta(seconds=4)
+
+_abandoned: dict[StreamRequest, asyncio.Task[None]] = {}
+"""The calls that were cancelled, and are still to be closed."""
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -50,7 +54,7 @@ class Transport(httpx.AsyncBaseTransport):
             if self._active > 1:
                 await keep_in_step()
             brief = request.extensions.get("brief", False)
-            return await _respond(self._build(request, brief), brief)
+            return await (_respond_briefly if brief else _respond)(self._build(request, brief))
         except exceptions.PyreqwestError as error:
             # Its message quotes the URL, which can hold a key or a query.
             raise _translate(error) from None
@@ -73,48 +77,76 @@ class Transport(httpx.AsyncBaseTransport):
         return builder.build_streamed()
 
 
-async def _respond(call: StreamRequest, brief: bool) -> httpx.Response:
+async def _respond_briefly(call: StreamRequest) -> httpx.Response:
     response, rest = await call.__aenter__(), None
     try:
-        first = bytes(await response.body_reader.read(_FIRST_PIECE_BYTES) or b"") if brief else b""
-        if len(first) == _FIRST_PIECE_BYTES or not brief:
-            rest = _Stream(first, response, call)
+        first = bytes(await response.body_reader.read(_FIRST_PIECE_BYTES) or b"")
+        if len(first) == _FIRST_PIECE_BYTES:
+            rest = _Stream(call, response, first)
         # Copying every header costs more than copying a short body.
-        if rest or response.status >= 300:
-            headers = list(_readable_headers(response, dict.fromkeys(response.headers)))
-        else:
-            headers = list(_readable_headers(response, ["content-encoding"]))
+        everything = rest or response.status >= 300
+        headers = _headers(response, response.headers if everything else ["content-encoding"])
     finally:
         if rest is None:
             await call.__aexit__(None, None, None)
-    return httpx.Response(
-        response.status, headers=headers or None, stream=rest or httpx.ByteStream(first)
-    )
+    stream = rest or httpx.ByteStream(first)
+    return httpx.Response(response.status, headers=headers or None, stream=stream)
+
+
+async def _respond(call: StreamRequest) -> httpx.Response:
+    response = await _shielded(call, call.__aenter__())
+    headers = _headers(response, response.headers)
+    return httpx.Response(response.status, headers=headers, stream=_Stream(call, response, b""))
 
 
 class _Stream(httpx.AsyncByteStream):
-    def __init__(self, first: bytes, response: Response, call: StreamRequest) -> None:
-        self._first = first
-        self._reader = response.body_reader
+    def __init__(self, call: StreamRequest, response: Response, first: bytes) -> None:
         self._call = call
+        self._reader = response.body_reader
+        self._first = first
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._first
         try:
-            while piece := await self._reader.read_chunk():
+            while piece := await _shielded(self._call, self._reader.read_chunk()):
                 yield bytes(piece)
         except exceptions.PyreqwestError as error:
             raise _translate(error) from None
 
     async def aclose(self) -> None:
-        await self._call.__aexit__(None, None, None)
+        if self._call not in _abandoned:
+            await self._call.__aexit__(None, None, None)
 
 
-def _readable_headers(response: Response, names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    for name in names:
+async def _shielded[T](call: StreamRequest, work: Awaitable[T]) -> T:
+    """Await a part of a call. If that is cancelled, close the call once the part has ended.
+
+    pyreqwest can swallow a cancellation, or leave the connection open after one.
+    """
+
+    async def close() -> None:
+        with suppress(exceptions.PyreqwestError):
+            await task
+            await call.__aexit__(None, None, None)
+
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        _abandoned[call] = closing = asyncio.create_task(close())
+        closing.add_done_callback(lambda _: _abandoned.pop(call))
+        raise
+    return task.result()
+
+
+def _headers(response: Response, names: Iterable[str]) -> list[tuple[str, str]]:
+    headers = []
+    for name in dict.fromkeys(names):
+        # Raised for a value that is not text.
         with suppress(ValueError):
             if values := response.get_header_all(name):
-                yield name, ", ".join(values)
+                headers.append((name, ", ".join(values)))
+    return headers
 
 
 def _translate(error: exceptions.PyreqwestError) -> httpx.RequestError:
