@@ -18,8 +18,8 @@ from gateway.config.files import Files
 from gateway.config.loader import Loader
 from gateway.core.endpoints import SEARCH
 from gateway.core.errors import GatewayError
+from gateway.history.batch import BatchBuilder
 from gateway.history.database import Database
-from gateway.history.pending import Pending
 from gateway.history.store import store, tidy
 from gateway.policy.filter import filter_reply
 from gateway.records.audit import audit_line
@@ -84,7 +84,7 @@ def _writing(rig):
 def _fill(site, count):
     """A week of searches, through the real filter and writer."""
     snapshot = Loader(site / "gateway.toml").load(Files())
-    policy, now, pending = snapshot.policies.by_name["default"], time.time(), Pending()
+    policy, now, pending = snapshot.policies.by_name["default"], time.time(), BatchBuilder()
     bodies = [orjson.dumps({"organic": replies.search()["organic"]}) for _ in range(5000)]
     with closing(Database(snapshot.history, create=True)) as database:
         for number, body in enumerate(islice(cycle(bodies), count)):
@@ -101,8 +101,8 @@ def _fill(site, count):
             pending.count(record)
             pending.keep(record, audit_line(record))
             if pending.full or number == count - 1:
-                store(database, pending.seal("bench"))
-                pending = Pending()
+                store(database, pending.build("bench"))
+                pending = BatchBuilder()
         tidy(database, "bench")
 
 

@@ -1,10 +1,10 @@
-"""A connection to SQLite or PostgreSQL. Every query is written once, in words that both take."""
+"""A connection to SQLite or PostgreSQL. Each query is written once, for both."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import batched, chain
+from typing import Any
 
 from gateway.config.history import Storage
 from gateway.history.totals import SUMS
@@ -31,59 +31,45 @@ _SCHEMA = [
         id TEXT PRIMARY KEY, writer TEXT NOT NULL, stored BIGINT NOT NULL){keyed}""",
     "TABLE IF NOT EXISTS serpgate_schema (version INTEGER PRIMARY KEY)",
 ]
+# Where the two differ, a query has a {placeholder} for one of these.
+_SQLITE = {
+    "begin_write": "BEGIN IMMEDIATE",
+    "begin_read": "BEGIN",
+    "bytes": "BLOB",
+    "keyed": " WITHOUT ROWID",
+    "greatest": "max",
+    "has_term": "instr(terms, ?) > 0",
+    "find_schema": "SELECT 1 FROM sqlite_master WHERE name = 'serpgate_schema'",
+}
+_POSTGRES = {
+    "begin_write": "BEGIN",
+    "begin_read": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    "bytes": "BYTEA",
+    "keyed": "",
+    "greatest": "greatest",
+    "has_term": "position(? IN terms) > 0",
+    "find_schema": "SELECT 1 WHERE to_regclass('serpgate_schema') IS NOT NULL",
+}
 
 
 class HistoryError(Exception):
-    """The message is a whole sentence. It holds nothing of the URL."""
-
-
-class _Dialect(NamedTuple):
-    name: str
-    mark: str
-    begin_write: str
-    begin_read: str
-    words: dict[str, str]
-
-
-_SQLITE = _Dialect(
-    "history.sqlite3",
-    "?",
-    "BEGIN IMMEDIATE",
-    "BEGIN",
-    {
-        "bytes": "BLOB",
-        "keyed": " WITHOUT ROWID",
-        "greatest": "max",
-        "has_term": "instr(terms, ?) > 0",
-        "tables": "SELECT 1 FROM sqlite_master WHERE name = 'serpgate_schema'",
-    },
-)
-_POSTGRES = _Dialect(
-    "PostgreSQL",
-    "%s",
-    "BEGIN",
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    {
-        "bytes": "BYTEA",
-        "keyed": "",
-        "greatest": "greatest",
-        "has_term": "position(? IN terms) > 0",
-        "tables": "SELECT 1 WHERE to_regclass('serpgate_schema') IS NOT NULL",
-    },
-)
+    """The history cannot be used. The message is a whole sentence, and never quotes the URL."""
 
 
 class Database:
-    """Its methods raise HistoryError."""
+    """A connection whose methods raise HistoryError for any failure."""
 
     def __init__(self, storage: Storage, *, create: bool) -> None:
         self.storage = storage
-        self._dialect = _POSTGRES if storage.url else _SQLITE
+        self._name = "PostgreSQL" if storage.url else "history.sqlite3"
+        self._dialect, self._mark = (_POSTGRES, "%s") if storage.url else (_SQLITE, "?")
         self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
-        with self._explained():
-            self._connection = self._postgres() if storage.url else _sqlite(storage, create)
+        with self._as_history_error():
+            self._connection = (
+                self._open_postgres() if storage.url else _open_sqlite(storage, create)
+            )
         try:
-            self._prepare(create)
+            self._check_schema(create)
         except HistoryError:
             self.close()
             raise
@@ -91,28 +77,27 @@ class Database:
     @classmethod
     @contextmanager
     def reading(cls, storage: Storage) -> Iterator[Database]:
-        """As of one moment, whatever is written meanwhile."""
+        """Open a connection that sees the history as of one moment, whatever is written meanwhile."""
         with closing(cls(storage, create=False)) as database:
-            database.run(database._dialect.begin_read)
+            database.run("{begin_read}")
             yield database
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """After a failure, the connection is only fit to be closed."""
-        self.run(self._dialect.begin_write)
+        """Run a transaction. After a failure, the connection must be closed."""
+        self.run("{begin_write}")
         yield
         self.run("COMMIT")
 
     def run(self, sql: str, *values: object) -> list[Any]:
-        sql = sql.format_map(self._dialect.words).replace("?", self._dialect.mark)
-        with self._explained():
+        sql = sql.format_map(self._dialect).replace("?", self._mark)
+        with self._as_history_error():
             cursor = self._connection.execute(sql, values)
             return list(cursor.fetchall()) if cursor.description else []
 
     def insert(self, table: str, rows: Sequence[Sequence[object]], then: str = "") -> None:
-        """Many rows to a statement, since each statement waits its turn for the GIL."""
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
+        """Insert rows, many in each statement, since every statement waits for the GIL."""
+        for some in batched(rows, _ROWS_AT_ONCE, strict=False):
             marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
             self.run(f"INSERT INTO {table} VALUES {marks} {then}", *chain(*some))
 
@@ -120,7 +105,7 @@ class Database:
         with suppress(*self._errors):
             self._connection.close()
 
-    def _postgres(self) -> Any:
+    def _open_postgres(self) -> Any:
         import psycopg
 
         self._errors = (psycopg.Error,)
@@ -132,10 +117,11 @@ class Database:
         connection.execute("SET lock_timeout = '10s'")
         return connection
 
-    def _prepare(self, create: bool) -> None:
-        versions = self.run("{tables}") and self.run("SELECT max(version) FROM serpgate_schema")
+    def _check_schema(self, create: bool) -> None:
+        query = "SELECT max(version) FROM serpgate_schema"
+        versions = self.run("{find_schema}") and self.run(query)
         if versions and versions[0][0] > SCHEMA_VERSION:
-            raise HistoryError(f"the history in {self._dialect.name} is from a newer serpgate")
+            raise HistoryError(f"the history in {self._name} is from a newer serpgate")
         if not versions and (create or self.storage.url is None):
             with self.writing():
                 for statement in _SCHEMA:
@@ -145,19 +131,23 @@ class Database:
             raise HistoryError("PostgreSQL holds no history yet; `serpgate serve` starts it")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_history_error(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             private = [self.storage.url or ""]
-            why = _why(error) if isinstance(error, self._errors) else describe_error(error, private)
-            raise HistoryError(f"{self._dialect.name} cannot be used: {why}") from None
+            why = (
+                _reason(error)
+                if isinstance(error, self._errors)
+                else describe_error(error, private)
+            )
+            raise HistoryError(f"{self._name} cannot be used: {why}") from None
 
 
-def _sqlite(storage: Storage, create: bool) -> Any:
+def _open_sqlite(storage: Storage, create: bool) -> Any:
     if create:
         storage.folder.mkdir(parents=True, exist_ok=True)
-        # It may hold queries.
+        # The file may hold queries, so only its owner may read it.
         if not storage.file.exists():
             storage.file.touch(0o600)
     path = storage.file if storage.file.exists() else ":memory:"
@@ -174,7 +164,7 @@ def _sqlite(storage: Storage, create: bool) -> Any:
     return connection
 
 
-def _why(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     if isinstance(error, OSError | sqlite3.Error):
         return getattr(error, "strerror", None) or str(error)
     if state := getattr(error, "sqlstate", None):

@@ -1,4 +1,4 @@
-"""One request as it is stored: a line of JSON with its audit entry, and then its steps.
+"""A request is stored as one line of JSON: its audit entry, and then its steps.
 
 The order of the fields here is the stored format. New ones go last, with a default.
 """
@@ -17,14 +17,14 @@ from gateway.policy.verdict import Verdict
 from gateway.steps import Step
 
 MAX_ROWS = 10_000
-"""Of one request. The rest are only counted."""
+"""The most rows stored for one request. The rest are only counted."""
 _MAX_LINK = 2048
 _MOVES = {-1: "up", 1: "down"}
 
 
 class Row(Struct, array_like=True, omit_defaults=True, gc=False):
     host: str | None
-    """The one that the verdict is about."""
+    """The host that the verdict is about."""
     allowed: bool
     rule: str
     rank: int = 0
@@ -51,12 +51,12 @@ _decode = msgspec.json.Decoder(tuple[dict[str, Any], list[StoredStep]]).decode
 
 
 def stored_steps(steps: Sequence[Step], hosts: set[str | None], *, links: bool) -> list[StoredStep]:
-    """Every host that they name is added to `hosts`."""
+    """Convert steps to their stored form, and add every host that they name to `hosts`."""
     stored, room = [], MAX_ROWS
     for step in steps:
         searches, omitted = [], 0
         for decisions in step.decisions:
-            rows = _rows(decisions, room, hosts, links)
+            rows = _stored_rows(decisions, room, hosts, links)
             searches.append((decisions.delivered, rows))
             room, omitted = room - len(rows), omitted + len(decisions.rows) - len(rows)
         attempts = [
@@ -69,7 +69,7 @@ def stored_steps(steps: Sequence[Step], hosts: set[str | None], *, links: bool) 
     return stored
 
 
-def _rows(decisions: Decisions, room: int, hosts: set[str | None], links: bool) -> list[Row]:
+def _stored_rows(decisions: Decisions, room: int, hosts: set[str | None], links: bool) -> list[Row]:
     rows = []
     for link, _, verdict in decisions.rows[:room]:
         row = Row(host := verdict.host, verdict.allowed, verdict.reason, verdict.rank)
@@ -78,12 +78,11 @@ def _rows(decisions: Decisions, room: int, hosts: set[str | None], links: bool) 
             row.via = host
         if type(link) is str:
             # This runs on the loop, so only the plainest links are parsed, and most need not be.
-            own = not (host and link.startswith(host, 8)) and ORDINARY_LINK.fullmatch(
-                link[:_MAX_LINK]
-            )
-            if own and own[1] != host:
-                row.via = own[1]
-                hosts.add(own[1])
+            differs = not (host and link.startswith(host, 8))
+            parsed = differs and ORDINARY_LINK.fullmatch(link[:_MAX_LINK])
+            if parsed and parsed[1] != host:
+                row.via = parsed[1]
+                hosts.add(parsed[1])
             if links and len(link) <= _MAX_LINK:
                 row.link = link
         rows.append(row)
@@ -95,9 +94,19 @@ def to_line(audit_line: bytes, steps: list[StoredStep]) -> bytes:
 
 
 def from_line(line: bytes) -> Json:
-    """The audit entry, with its `steps` spelt out."""
+    """Decode a stored line into its audit entry, with `steps` expanded to named fields."""
     entry, steps = _decode(line)
-    return entry | {"steps": [_shown(step) for step in steps]}
+    return entry | {"steps": [_expanded(step) for step in steps]}
+
+
+def outcomes_of(code: str | None, filtered: bool, reported: bool) -> list[str]:
+    """List the outcome words by which a request can be found."""
+    words = ["failed", code] if code else ["ok"]
+    if filtered:
+        words.append("filtered")
+    if reported:
+        words.append("reported")
+    return words
 
 
 def hosts_in(entry: Json) -> Iterator[str]:
@@ -106,7 +115,7 @@ def hosts_in(entry: Json) -> Iterator[str]:
         yield from filter(None, (item["host"], item.get("via")))
 
 
-def _shown(step: StoredStep) -> Json:
+def _expanded(step: StoredStep) -> Json:
     attempts = [
         {
             "upstream": name,
@@ -118,9 +127,9 @@ def _shown(step: StoredStep) -> Json:
         for name, outcome, ms, credits, cost in step.attempts
     ]
     rows = []
-    for delivered, own in step.searches:
-        verdicts = (Verdict(row.allowed, row.rule) for row in own)
-        for row, fate in zip(own, fates(verdicts, delivered), strict=True):
+    for delivered, stored in step.searches:
+        verdicts = (Verdict(row.allowed, row.rule) for row in stored)
+        for row, fate in zip(stored, fates(verdicts, delivered), strict=True):
             more = {"moved": _MOVES.get(row.rank), "via": row.via, "link": row.link}
             shown = {"host": row.host, "verdict": fate.name.lower(), "rule": row.rule}
             rows.append(shown | {name: value for name, value in more.items() if value})

@@ -1,27 +1,28 @@
-"""A stretch of time, as an operator writes it."""
+"""Parse the range of time that an operator gives with `since` and `until`."""
 
 import re
 import time
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.limits.quota import DAY
 from gateway.records.output import timestamp
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _END = 250_000_000_000_000
-"""In the year 9892."""
+"""The end of an open range, in the year 9892."""
 
 
-class Period(NamedTuple):
-    """In milliseconds. It does not include its end."""
+class Period(Struct, frozen=True):
+    """A range of time in milliseconds. It does not include its end."""
 
     since: int = 0
     until: int = _END
 
     @classmethod
     def parse(cls, since: str | None, until: str | None) -> Period:
-        """Raises ValueError. A day as the end is included."""
+        """Parse both ends, or raise ValueError. If `until` is a day, that day is included."""
         start = _moment("since", since, 0) if since else 0
         end = _moment("until", until, 1) if until else _END
         if end <= start:
@@ -35,6 +36,7 @@ class Period(NamedTuple):
 
     @staticmethod
     def stamp(moment: int) -> bytes:
+        """Format a moment as stored lines do, so that the two compare as text."""
         return timestamp((moment + 0.5) / 1000).encode()
 
 

@@ -1,6 +1,6 @@
-"""Parcels wait on disk, a file each, and a thread moves them to the database.
+"""Batches wait on disk, one file each, and a thread moves them to the database.
 
-So a database that is slow, locked or away holds up nothing, and a crash then loses nothing.
+So a database that is slow, locked or down delays no request, and a crash then loses nothing.
 """
 
 import logging
@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from gateway.config.history import Storage
-from gateway.history.batch import Parcel
+from gateway.history.batch import QueuedBatch
 from gateway.history.database import Database, HistoryError
 from gateway.history.store import store, tidy
 from gateway.records.logs import describe_error
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 TIDY_SECONDS = 60
 STUCK_SECONDS = 10
-_BLOCK = 4096
+_DISK_BLOCK = 4096
 
 
 class Queue:
@@ -30,7 +30,7 @@ class Queue:
         self.storage = storage
         self._writer = writer
         self._sizes: dict[Path, int] = {}
-        """Of the files that are known to be waiting."""
+        """The size of each file that is known to be waiting."""
         self._fault: str | None = None
         self._busy_since: float | None = None
         self._database: Database | None = None
@@ -48,17 +48,17 @@ class Queue:
         stuck = (since := self._busy_since) and time.monotonic() - since > STUCK_SECONDS
         return "the database is not answering" if stuck else self._fault
 
-    def put(self, parcel: Parcel) -> None:
-        """Raises HistoryError."""
+    def put(self, queued: QueuedBatch) -> None:
+        """Write a batch to the queue's folder, or raise HistoryError."""
         if self.bytes > self.storage.max_bytes:
             raise HistoryError("more than history.max_megabytes is waiting for the database")
-        content, folder = msgspec.msgpack.encode(parcel), self.storage.queue
-        path = folder / f"{time.time_ns():020}-{parcel.batch.id}.parcel"
+        content, folder = msgspec.msgpack.encode(queued), self.storage.queue
+        path = folder / f"{time.time_ns():020}-{queued.batch.id}.parcel"
         draft = path.with_suffix(".draft")
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             draft.write_bytes(content)
-            self._sizes[path] = max(len(content), _BLOCK)
+            self._sizes[path] = max(len(content), _DISK_BLOCK)
             draft.replace(path)
         except OSError as error:
             self._sizes.pop(path, None)
@@ -69,7 +69,7 @@ class Queue:
             self._wake.set()
 
     def close(self, seconds: float) -> None:
-        """What is not stored by then stays on disk for the next start."""
+        """Wait this long for the queue to empty. What is left stays on disk for the next start."""
         self._closing = True
         self._wake.set()
         self._thread.join(seconds)
@@ -80,9 +80,9 @@ class Queue:
             self._wake.clear()
             last_round = self._closing
             try:
-                self._ship()
+                self._store_waiting()
                 if time.monotonic() >= next_tidy and not last_round:
-                    tidy(self._opened(), self._writer)
+                    tidy(self._connect(), self._writer)
                     next_tidy = time.monotonic() + TIDY_SECONDS
                 self._report(None)
             except Exception as error:
@@ -94,33 +94,32 @@ class Queue:
             self._wake.wait(0 if self._closing else RETRY_SECONDS)
         self._disconnect()
 
-    def _ship(self) -> None:
+    def _store_waiting(self) -> None:
         if self._fault:
-            # Listing a long queue is not worth it while the database is away.
-            self._opened()
-        # Workers that share the folder store each other's parcels, and so does the next start.
+            # Listing a long queue is not worth it while the database is down.
+            self._connect()
+        # Workers that share the folder store each other's batches, and so does the next start.
         known, paths = set(self._sizes), sorted(self.storage.queue.glob("*.parcel"))
         for path in known.difference(paths):
             self._sizes.pop(path, None)
         for path in set(paths) - known:
             with suppress(FileNotFoundError):
-                self._sizes[path] = max(path.stat().st_size, _BLOCK)
+                self._sizes[path] = max(path.stat().st_size, _DISK_BLOCK)
         for path in paths:
             self._busy_since = time.monotonic()
             try:
-                store(self._opened(), msgspec.msgpack.decode(path.read_bytes(), type=Parcel))
+                store(self._connect(), msgspec.msgpack.decode(path.read_bytes(), type=QueuedBatch))
             except FileNotFoundError:
                 pass
             except msgspec.DecodeError:
-                log.error(
-                    "history: %s is damaged, as after a power cut; it is set aside", path.name
-                )
+                problem = "is damaged, as after a power cut; it is set aside"
+                log.error("history: %s %s", path.name, problem)
                 path.replace(path.with_suffix(".damaged"))
             path.unlink(missing_ok=True)
             self._sizes.pop(path, None)
         self._busy_since = None
 
-    def _opened(self) -> Database:
+    def _connect(self) -> Database:
         self._database = self._database or Database(self.storage, create=True)
         # The limits may have been edited.
         self._database.storage = self.storage

@@ -1,4 +1,4 @@
-"""Taking finished requests on the event loop, and handing them over four times a second."""
+"""The recorder collects finished requests, and queues them as a batch four times a second."""
 
 import asyncio
 import logging
@@ -11,9 +11,8 @@ from contextlib import asynccontextmanager, suppress
 
 from gateway.config.history import Storage
 from gateway.config.snapshot import Client
-from gateway.history.batch import Parcel
+from gateway.history.batch import BatchBuilder, QueuedBatch
 from gateway.history.database import HistoryError
-from gateway.history.pending import Pending
 from gateway.history.queue import Queue
 from gateway.limits.quota import DAY, MINUTE
 from gateway.request import Request
@@ -24,9 +23,9 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.25
 CLOSE_SECONDS = 5
 MAX_HELD_BYTES = 64_000_000
-"""In memory, while the disk takes nothing."""
+"""The most that waits in memory while the disk cannot be written."""
 STRANGERS_A_MINUTE = 1000
-"""Of requests with no valid key. More could push everyone else's out of the history."""
+"""The most requests with no valid key that are stored. More could push out everyone else's."""
 
 
 class Recorder:
@@ -35,13 +34,13 @@ class Recorder:
         self._storage: Storage | None = None
         self._queue: Queue | None = None
         self._name = secrets.token_hex(6)
-        self._pending = Pending()
-        self._full: list[Pending] = []
-        self._held: deque[Parcel] = deque()
+        self._pending = BatchBuilder()
+        self._full: list[BatchBuilder] = []
+        self._held: deque[QueuedBatch] = deque()
         self._held_bytes = 0
         self._fault: str | None = None
         self._policies: set[tuple[str, str | None]] = set()
-        """Those whose text has been stored today."""
+        """The config version and name of each policy whose text has been stored today."""
         self._day = 0
         self._strangers: deque[float] = deque(maxlen=STRANGERS_A_MINUTE)
         """When the latest requests with no valid key were stored."""
@@ -49,7 +48,7 @@ class Recorder:
 
     @property
     def fault(self) -> str | None:
-        """Why it is not being written."""
+        """The reason that the history is not being written, if there is one."""
         return self._fault or (self._queue.fault if self._queue else None)
 
     @property
@@ -74,7 +73,7 @@ class Recorder:
             pending.keep_policy(request)
         pending.keep(request, audit_line)
         if pending.full:
-            self._set_aside()
+            self._end_batch()
 
     def add_call(self, client: Client, attempt: Attempt) -> None:
         """Count a call that ended after its request."""
@@ -101,7 +100,7 @@ class Recorder:
                 last = stop.is_set()
                 if (day := int(time.time() // DAY)) != self._day:
                     self._day, self._policies = day, set()
-                self._set_aside()
+                self._end_batch()
                 full, self._full = self._full, []
                 try:
                     await loop.run_in_executor(thread, self._flush, full, last)
@@ -111,7 +110,7 @@ class Recorder:
                 if last:
                     return
 
-    def _set_aside(self) -> None:
+    def _end_batch(self) -> None:
         if not self._pending:
             return
         if self._held_bytes + sum(each.bytes for each in self._full) > MAX_HELD_BYTES:
@@ -119,12 +118,12 @@ class Recorder:
             self._policies = set()
         else:
             self._full.append(self._pending)
-        self._pending = Pending()
+        self._pending = BatchBuilder()
 
-    def _flush(self, full: list[Pending], last: bool) -> None:
+    def _flush(self, full: list[BatchBuilder], last: bool) -> None:
         for pending in full:
-            self._held.append(parcel := pending.seal(self._name))
-            self._held_bytes += _size(parcel)
+            self._held.append(queued := pending.build(self._name))
+            self._held_bytes += _size(queued)
         storage, queue = self._storage, self._queue
         if storage and (queue is None or queue.storage.url != storage.url):
             if queue:
@@ -153,5 +152,5 @@ class Recorder:
             self._fault = str(error)
 
 
-def _size(parcel: Parcel) -> int:
-    return len(parcel.batch.body) + len(parcel.batch.terms) + 300 * (len(parcel.totals) + 1)
+def _size(queued: QueuedBatch) -> int:
+    return len(queued.batch.body) + len(queued.batch.terms) + 300 * (len(queued.totals) + 1)

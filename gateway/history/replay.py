@@ -1,4 +1,4 @@
-"""What a draft policy would have done to stored rows. It is pure, and uses the real judge."""
+"""Work out what a draft policy would have done to stored rows, with the real judge and no I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -79,7 +79,7 @@ class _Judge:
         self._host = lru_cache(maxsize=100_000)(self._allows_host)
 
     def allows(self, row: Row) -> bool | None:
-        """None where that depends on something that was not stored."""
+        """Judge a row. Return None if the verdict depends on something that was not stored."""
         policy = self._policy
         if not policy.permitted or row.rule == INWARD:
             return False
@@ -99,7 +99,7 @@ class _Judge:
         return False if row.rule == MALFORMED.reason else None
 
     def _allows_indirect(self, host: str | None, via: str, was_allowed: bool) -> bool | None:
-        """The verdict was on another page than the link's own: an archive's target, or an image."""
+        """Judge a row whose verdict was about another page: an archive's target, or an image."""
         pages = self._policy.pages
         if host is None:
             return None if was_allowed else False

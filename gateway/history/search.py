@@ -1,37 +1,42 @@
-"""Finding stored requests."""
+"""Find stored requests by time, id, client, host or outcome."""
 
 import heapq
+import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from gateway.core.endpoints import Json
 from gateway.history.batch import Batch, host_term, packed
 from gateway.history.database import Database
-from gateway.history.entry import from_line, hosts_in
-from gateway.history.outcomes import CLUES, outcomes_of
+from gateway.history.entry import from_line, hosts_in, outcomes_of
 from gateway.history.period import Period
 from gateway.policy.explain import as_link
 from gateway.policy.hosts import host_of, within
 
 _BATCHES_AT_ONCE = 8
+_OUTCOME_CLUES = {
+    "ok": b'"code":null',
+    "failed": b'"code":"',
+    "filtered": b'"refused":[{',
+    "reported": b'"would_refuse":',
+}
 _TIME = slice(len(b'[{"time":"'), len(b'[{"time":"2027-01-01T00:00:00.000Z'))
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
+class Search(Struct, frozen=True):
     period: Period
     id: str | None = None
     client: str | None = None
     host: str | None = None
-    """With its subdomains."""
+    """It matches its subdomains too."""
     outcome: str | None = None
 
     @classmethod
     def of(cls, period: Period, given: Mapping[str, Any]) -> Search:
-        """From what an operator typed, such as a whole URL for a host. Raises ValueError."""
+        """Build a search from an operator's input, or raise ValueError. A host may be a URL."""
         names = ("id", "client", "host", "outcome")
         id, client, text, outcome = ((given.get(name) or "").strip() or None for name in names)
         if (host := text and host_of(as_link(text))) is None and text:
@@ -45,10 +50,10 @@ class Search:
 
     @property
     def clues(self) -> list[bytes]:
-        """What a line must hold, to be worth parsing."""
+        """The byte strings that a line must contain to be worth parsing."""
         clues = [each.encode() for each in (self.id, self.host) if each]
         if self.outcome:
-            clues.append(CLUES.get(self.outcome) or self.outcome.encode())
+            clues.append(_OUTCOME_CLUES.get(self.outcome) or self.outcome.encode())
         if self.client:
             clues.append(b'"client":' + orjson.dumps(self.client))
         return clues
@@ -64,25 +69,25 @@ class Search:
 
 
 def find(database: Database, search: Search) -> Iterator[Json]:
-    """Newest first."""
-    waiting: list[tuple[int, int, bytes]] = []
+    """Yield the matching requests, newest first."""
+    waiting: list[tuple[bytes, int, bytes]] = []
 
-    def take(newer_than: int) -> Iterator[Json]:
-        while waiting and -waiting[0][0] > newer_than:
-            if search.fits(entry := from_line(heapq.heappop(waiting)[2])):
+    def take(newer_than: bytes) -> Iterator[Json]:
+        while waiting and waiting[0][0] > newer_than:
+            if search.fits(entry := from_line(heapq.heappop_max(waiting)[2])):
                 yield entry
 
-    seen = 0
+    tie_breaker = itertools.count(step=-1)
     for batch in batches(database, search):
         # Batches overlap in time, so a line waits until no later batch can hold a newer one.
-        yield from take(_order(Period.stamp(batch.last)))
+        yield from take(Period.stamp(batch.last))
         for line in reversed(lines(batch, search)):
-            heapq.heappush(waiting, (-_order(line[_TIME]), seen := seen + 1, line))
-    yield from take(-1)
+            heapq.heappush_max(waiting, (line[_TIME], next(tie_breaker), line))
+    yield from take(b"")
 
 
 def batches(database: Database, search: Search) -> Iterator[Batch]:
-    """Those that may hold a match, by their newest request."""
+    """Yield the batches that may hold a match, starting with the one that ends latest."""
     where, values = _where(search)
     after: tuple[int, str] = (2**62, "")
     while rows := database.run(
@@ -95,6 +100,7 @@ def batches(database: Database, search: Search) -> Iterator[Batch]:
 
 
 def lines(batch: Batch, search: Search) -> list[bytes]:
+    """Return the batch's lines that are in the search's period and contain its clues."""
     found, period = batch.lines.split(b"\n")[:-1], search.period
     for clue in search.clues:
         found = [line for line in found if clue in line]
@@ -105,15 +111,15 @@ def lines(batch: Batch, search: Search) -> list[bytes]:
 
 
 def size_of(database: Database, search: Search) -> int:
-    """How many requests `batches` will give."""
+    """Count the requests in the batches that `batches` will yield."""
     where, values = _where(search)
     ((count,),) = database.run(f"SELECT sum(requests) FROM serpgate_batches WHERE {where}", *values)
     return int(count or 0)
 
 
 def find_one(database: Database, search: Search) -> list[Json]:
-    """The request with the search's id, if there is one, with its policy's files as they were."""
-    # Not by way of `find`, which would look through all the rest for a newer one.
+    """Find the request with the search's id, if any, and add its policy's files as they were."""
+    # `find` would go on to look through all the other batches for a newer one.
     found = (
         from_line(line) for batch in batches(database, search) for line in lines(batch, search)
     )
@@ -128,7 +134,3 @@ def _where(search: Search) -> tuple[str, list[Any]]:
     terms = [packed([term]) for term in search.terms]
     conditions = ["last >= ?", "first < ?", *["{has_term}"] * len(terms)]
     return " AND ".join(conditions), [search.period.since, search.period.until, *terms]
-
-
-def _order(stamp: bytes) -> int:
-    return int(stamp.translate(None, b"-T:.Z"))

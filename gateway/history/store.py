@@ -1,11 +1,11 @@
-"""Writing parcels to the database, and keeping it within its limits."""
+"""Write batches to the database, and keep it within its limits of age and size."""
 
 import time
-from collections import defaultdict
+from itertools import groupby
 
 from msgspec import structs
 
-from gateway.history.batch import FULL_BYTES, FULL_REQUESTS, Batch, Parcel, merged
+from gateway.history.batch import FULL_BYTES, FULL_REQUESTS, Batch, QueuedBatch, merged
 from gateway.history.database import Database
 from gateway.history.totals import SLOT_SECONDS, SUMS, Kind, Total
 from gateway.limits.quota import DAY
@@ -15,36 +15,36 @@ SLOTS_KEPT = 720
 _HOUR_MS = 3_600_000
 _RECEIPT_SECONDS = 600
 _BATCHES_SHARE = 0.9
-"""Of the limit on size. The rest is for totals, indexes and part-filled pages."""
+"""The batches' share of the size limit. The rest is for totals, indexes and part-filled pages."""
 _ADD = ", ".join(f"{name} = serpgate_totals.{name} + excluded.{name}" for name in SUMS)
 
 
-def store(database: Database, parcel: Parcel) -> None:
-    """Once, however often it is given: a commit can succeed without its writer hearing so."""
+def store(database: Database, queued: QueuedBatch) -> None:
+    """Store a batch unless it has a receipt. A commit can succeed without its writer knowing."""
     now = int(time.time())
     with database.writing():
         receipt = (
             "INSERT INTO serpgate_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
         )
-        if not database.run(receipt, parcel.batch.id, parcel.writer, now):
+        if not database.run(receipt, queued.batch.id, queued.writer, now):
             return
-        if parcel.batch.requests:
-            _insert(database, parcel.batch)
+        if queued.batch.requests:
+            _insert(database, queued.batch)
         database.insert(
             "serpgate_policies",
-            [(*policy, now) for policy in sorted(set(parcel.policies))],
+            [(*policy, now) for policy in sorted(set(queued.policies))],
             "ON CONFLICT (version, name) DO UPDATE SET used = excluded.used",
         )
         database.insert(
             "serpgate_totals",
-            _rows(parcel.totals),
+            _total_rows(queued.totals),
             f"ON CONFLICT (kind, period, name) DO UPDATE SET {_ADD},"
             " slowest = {greatest}(serpgate_totals.slowest, excluded.slowest)",
         )
 
 
 def tidy(database: Database, writer: str) -> None:
-    """For when none of this writer's parcels is waiting."""
+    """Merge small batches and delete what is old. None of this writer's batches may be waiting."""
     now = int(time.time())
     oldest = int(now - database.storage.keep_days * DAY)
     _merge(database, now * 1000)
@@ -63,13 +63,9 @@ def tidy(database: Database, writer: str) -> None:
             *(now - 30 * DAY, now - _RECEIPT_SECONDS, writer),
         )
     with database.writing():
-        for kind, period in (
-            (Kind.HOST, oldest // DAY),
-            (Kind.SLOT, now // SLOT_SECONDS - SLOTS_KEPT),
-        ):
-            database.run(
-                "DELETE FROM serpgate_totals WHERE kind = ? AND period < ?", kind.value, period
-            )
+        delete = "DELETE FROM serpgate_totals WHERE kind = ? AND period < ?"
+        database.run(delete, Kind.HOST.value, oldest // DAY)
+        database.run(delete, Kind.SLOT.value, now // SLOT_SECONDS - SLOTS_KEPT)
         for day in (now // DAY - 1, now // DAY):
             database.run(
                 "DELETE FROM serpgate_totals WHERE kind = ? AND period = ? AND name NOT IN"
@@ -81,19 +77,16 @@ def tidy(database: Database, writer: str) -> None:
 
 
 def _merge(database: Database, now: int) -> None:
-    """At a low rate each request is a batch, which neither compresses nor scans well."""
+    """Merge small batches, which neither compress nor scan well. Light traffic makes many."""
     small = database.run(
         "SELECT id, last, requests, size FROM serpgate_batches WHERE requests < ? AND size < ?"
         " ORDER BY last",
         *(FULL_REQUESTS // 2, FULL_BYTES // 20),
     )
-    # Within an hour, so that pruning by age is exact to that.
-    hours: defaultdict[int, list[tuple[str, int, int]]] = defaultdict(list)
-    for name, last, requests, size in small:
-        hours[last // _HOUR_MS].append((name, requests, size))
-    for hour, batches in hours.items():
+    # Only batches of the same hour are merged, so that pruning by age is exact to the hour.
+    for hour, batches in groupby(small, key=lambda row: row[1] // _HOUR_MS):
         names, requests, size = [], 0, 0
-        for name, more_requests, more_size in batches:
+        for name, _, more_requests, more_size in batches:
             names.append(name)
             requests, size = requests + more_requests, size + more_size
             if requests >= FULL_REQUESTS or size >= FULL_BYTES // 10:
@@ -119,8 +112,8 @@ def _insert(database: Database, batch: Batch) -> None:
     database.insert("serpgate_batches", [(*head, len(terms) + len(body) + 100, terms, body)])
 
 
-def _rows(totals: list[Total]) -> list[tuple[object, ...]]:
-    """One for each key, and in order, so that two replicas never wait for each other's locks."""
+def _total_rows(totals: list[Total]) -> list[tuple[object, ...]]:
+    """Build one row for each key. They are sorted, so that two replicas cannot deadlock."""
     by_key: dict[tuple[str, int, str], Total] = {}
     for total in totals:
         first = by_key.setdefault((total.kind.value, total.period, total.name), total)

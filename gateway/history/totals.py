@@ -1,4 +1,4 @@
-"""Sums by the day, which outlive the requests that they are of."""
+"""Daily totals, which are kept after their requests have been deleted."""
 
 from enum import StrEnum, auto
 
@@ -19,13 +19,13 @@ class Kind(StrEnum):
 class Total(Struct, array_like=True, gc=False):
     kind: Kind
     period: int
-    """Days since 1970, or slots."""
+    """Days since 1970, or for Kind.SLOT, slots since 1970."""
     name: str
     requests: int = 0
     """Searches, reads and answers, served or not; an upstream's calls; a host's refusals."""
     failed: int = 0
     counted: int = 0
-    """As limits count them."""
+    """The requests that count toward limits."""
     credits: float = 0
     cost: int = 0
     hits: int = 0
@@ -37,5 +37,5 @@ class Total(Struct, array_like=True, gc=False):
     slowest: float = 0
 
 
-FIELDS = Total.__struct_fields__
-SUMS = FIELDS[3:-1]
+SUMS = Total.__struct_fields__[3:-1]
+"""The fields that are added together when two totals are combined."""

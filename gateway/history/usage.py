@@ -1,4 +1,4 @@
-"""Reading the totals."""
+"""Read the stored totals, grouped by name or by period."""
 
 from gateway.history.database import Database
 from gateway.history.totals import SUMS, Kind, Total
@@ -13,7 +13,7 @@ def by_name(
     order: str = "cost",
     limit: int = 10**9,
 ) -> list[Total]:
-    """From the first period to the last. The highest in `order` come first."""
+    """Sum each name's totals from the first period to the last. The highest `order` is first."""
     rows = database.run(
         f"SELECT name, {_COLUMNS} FROM serpgate_totals WHERE kind = ? AND period BETWEEN ? AND ?"
         f" GROUP BY name ORDER BY sum({order}) DESC, sum(counted) DESC, name LIMIT ?",

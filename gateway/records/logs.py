@@ -1,4 +1,4 @@
-"""The gateway's own messages, as JSON lines on stderr."""
+"""Log the gateway's own messages as JSON lines on stderr, without keys or queries."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr without ever waiting for their reader."""
+"""Write to stdout and stderr without ever waiting for their reader."""
 
 import os
 import select
@@ -14,11 +14,11 @@ _CLOSE_SECONDS = 5
 
 
 class LineWriter:
-    """Lines wait in a bounded backlog for a thread. When it is full, new ones are counted."""
+    """Writes lines from a thread. When its backlog is full, it drops new lines and counts them."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._piece = _PIPE_BUF if stat.S_ISFIFO(os.fstat(descriptor).st_mode) else 1024 * 1024
+        self._max_write = _PIPE_BUF if stat.S_ISFIFO(os.fstat(descriptor).st_mode) else 1024 * 1024
         self._backlog = bytearray()
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -59,9 +59,11 @@ class LineWriter:
                 self.dropped += lost
 
     def _next_lines(self) -> bytearray:
-        """Whole lines. A pipe takes this much at one go, so processes that share it never mix."""
+        """Return as many whole lines as a pipe takes at once, so that its writers never mix."""
         with self._lock:
-            end = self._backlog.rfind(b"\n", 0, self._piece) + 1 or self._backlog.find(b"\n") + 1
+            end = (
+                self._backlog.rfind(b"\n", 0, self._max_write) + 1 or self._backlog.find(b"\n") + 1
+            )
             return self._backlog[:end]
 
 

@@ -25,11 +25,11 @@ _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 class Traces:
     def __init__(self) -> None:
-        """Raises LookupError for an exporter that is not installed."""
+        """Start the exporters, or raise LookupError for one that is not installed."""
         resource = Resource.create()
         if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
             resource = resource.merge(Resource({SERVICE_NAME: "serpgate"}))
-        # Not the global one, to which libraries would add spans that quote their arguments.
+        # Libraries would add spans that quote their arguments to the global provider.
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         for name in (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").split(","):
             self._provider.add_span_processor(BatchSpanProcessor(_exporter(name.strip())))

@@ -11,10 +11,9 @@ import msgspec
 import pytest
 
 from gateway.history import queue, store
-from gateway.history.batch import Parcel
+from gateway.history.batch import BatchBuilder, QueuedBatch
 from gateway.history.database import Database, HistoryError
 from gateway.history.entry import from_line
-from gateway.history.pending import Pending
 from gateway.history.period import Period
 from gateway.history.search import Search, find
 from gateway.history.totals import Kind
@@ -85,7 +84,7 @@ async def test_searches_go_on_while_the_folder_cannot_be_written(site, start, co
     assert len(await command("history")) == 3
 
 
-async def test_a_damaged_parcel_holds_up_no_other(site, start, command):
+async def test_a_damaged_batch_holds_up_no_other(site, start, command):
     site.write("state/history-queue/0-torn.parcel", b"")
     gateway = await start()
     await gateway.search()
@@ -100,15 +99,15 @@ def database(site, history_table):
         yield database
 
 
-def parcel(*times, padding=0):
-    pending = Pending()
+def batch(*times, padding=0):
+    pending = BatchBuilder()
     for moment in times:
         name = random.randbytes(8).hex()
         record = ended_request(name, moment, "a", counted=1)
         record.logged_query = random.randbytes(padding).hex()
         pending.count(record)
         pending.keep(record, audit_line(record))
-    return pending.seal("writer")
+    return pending.build("writer")
 
 
 def stored(database):
@@ -116,8 +115,8 @@ def stored(database):
     return list(find(database, Search(Period()))), counted
 
 
-def test_a_parcel_that_is_sent_twice_counts_once(database):
-    twice = parcel(time.time())
+def test_a_batch_that_is_sent_twice_counts_once(database):
+    twice = batch(time.time())
     store.store(database, twice)
     store.tidy(database, "writer")
     store.store(database, twice)
@@ -128,7 +127,7 @@ def test_a_parcel_that_is_sent_twice_counts_once(database):
 def test_small_batches_are_merged_and_still_found(database):
     hour = time.time() // 3600 * 3600 - 3600
     for n in random.Random(1).sample(range(900), 900):
-        store.store(database, parcel(hour + n, hour + 900 - n / 2))
+        store.store(database, batch(hour + n, hour + 900 - n / 2))
     before = stored(database)
     store.tidy(database, "writer")
     assert database.run("SELECT count(*) FROM serpgate_batches") == [(3,)]
@@ -141,11 +140,11 @@ def test_small_batches_are_merged_and_still_found(database):
 
 def test_the_oldest_go_by_age_and_size_and_their_totals_stay(database):
     now = time.time()
-    store.store(database, parcel(now - 11 * DAY))
+    store.store(database, batch(now - 11 * DAY))
     store.tidy(database, "writer")
     assert stored(database) == ([], 1)
     for days in range(9):
-        store.store(database, parcel(now - days * DAY, padding=200_000))
+        store.store(database, batch(now - days * DAY, padding=200_000))
     before, _ = stored(database)
     store.tidy(database, "writer")
     assert stored(database) == (before[:4], 10)
@@ -194,7 +193,7 @@ def test_the_stored_forms_of_schema_1_are_read():
         },
     ]
     total = ["client", 20_000, "a", 1, 0, 1, 1.0, 5, 0, 0.0, 9, 1, 0, 0.0, 0.0]
-    waiting = msgspec.convert(["writer", ["id", 1, 2, 3, b"", b""], [total], []], Parcel)
+    waiting = msgspec.convert(["writer", ["id", 1, 2, 3, b"", b""], [total], []], QueuedBatch)
     assert (waiting.batch.requests, waiting.totals[0].cost, waiting.totals[0].delivered) == (
         3,
         5,
