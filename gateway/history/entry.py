@@ -78,8 +78,8 @@ def _stored_rows(decisions: Decisions, room: int, hosts: set[str | None], links:
             row.via = host
         if type(link) is str:
             # This runs on the loop, so only the plainest links are parsed, and most need not be.
-            differs = not (host and link.startswith(host, 8))
-            parsed = differs and ORDINARY_LINK.fullmatch(link[:_MAX_LINK])
+            may_differ = not (host and link.startswith(host, 8))
+            parsed = may_differ and ORDINARY_LINK.fullmatch(link[:_MAX_LINK])
             if parsed and parsed[1] != host:
                 row.via = parsed[1]
                 hosts.add(parsed[1])

@@ -17,6 +17,7 @@ from gateway.policy.explain import as_link
 from gateway.policy.hosts import host_of, within
 
 _BATCHES_AT_ONCE = 8
+# What a stored line contains if it has this outcome. Any other outcome is an error code.
 _OUTCOME_CLUES = {
     "ok": b'"code":null',
     "failed": b'"code":"',

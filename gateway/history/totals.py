@@ -22,7 +22,7 @@ class Total(Struct, array_like=True, gc=False):
     """Days since 1970, or for Kind.SLOT, slots since 1970."""
     name: str
     requests: int = 0
-    """Searches, reads and answers, served or not; an upstream's calls; a host's refusals."""
+    """Searches, reads and answers, served or not. For an upstream, calls; for a host, refusals."""
     failed: int = 0
     counted: int = 0
     """The requests that count toward limits."""
