@@ -17,7 +17,7 @@ from gateway.answers import plan
 from gateway.answers.chat import ModelCall, Sink
 from gateway.answers.citations import Citations
 from gateway.answers.question import Answer, Evidence, Question, Source
-from gateway.config.answer import Model
+from gateway.config.snapshot import Model
 from gateway.core.endpoints import ANSWER, SEARCH
 from gateway.core.errors import GatewayError, outcome_of
 from gateway.core.turns import in_turns

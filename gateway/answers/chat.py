@@ -10,7 +10,7 @@ import orjson
 from httpx_sse import EventSource
 from msgspec import Struct
 
-from gateway.config.answer import Model
+from gateway.config.snapshot import Model
 from gateway.core.endpoints import Json
 from gateway.core.errors import GatewayError
 from gateway.outbound.call import Call

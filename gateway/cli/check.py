@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from gateway.cli import options, printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
-from gateway.config.history import Storage
 from gateway.config.routes import Upstream, origin_of
+from gateway.config.snapshot import Storage
 from gateway.core.endpoints import SCRAPE, SEARCH
 from gateway.core.errors import ConfigError, Fault, GatewayError
 from gateway.core.redis_link import RedisLink

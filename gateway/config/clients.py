@@ -1,4 +1,4 @@
-"""From `[clients]` and `[teams]` to keys that are let in, and who may be let in without one."""
+"""Load `[clients]` and `[teams]`, and decide whether callers without a key are let in."""
 
 from copy import replace
 from datetime import UTC, date, datetime
@@ -54,7 +54,7 @@ def load_clients(config: Config, policies: Policies, teams: dict[str, Team]) -> 
 def _client(
     config: Config, name: str, table: ClientTable, policies: Policies, teams: dict[str, Team]
 ) -> Client | None:
-    """Its own settings win over its team's, and those over the gateway's."""
+    """Build a client. Its own settings win over its team's, and those over the gateway's."""
     file = config.value
     if table.team is not None and table.team not in teams:
         known = f"one of: {', '.join(teams)}" if teams else "a team; add [teams.NAME]"
@@ -69,10 +69,11 @@ def _client(
     settings = (table.log_queries, team.log_queries, file.server.log_queries)
     log_queries = next(each for each in settings if each is not None)
     quota = Quota(name, table.requests_per_minute, table.requests_per_day)
-    own_team = teams.get(table.team or "")
     if policy is None:
         return None
-    return Client(name, policy, quota, log_queries, own_team, table.expires, table)
+    return Client(
+        name, policy, quota, log_queries, teams.get(table.team or ""), table.expires, table
+    )
 
 
 def load_anonymous(
@@ -106,8 +107,10 @@ def load_anonymous(
     return Client(ANONYMOUS, policy, Quota(ANONYMOUS), file.server.log_queries) if policy else None
 
 
-def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[bytes, Client]:
-    """The last good clients whose keys still stand, whatever else is broken."""
+def unrevoked_clients(
+    path: Path, files: Files, good: Snapshot, live: Snapshot
+) -> dict[bytes, Client]:
+    """Return the last good clients whose keys are still in the files, whatever else is broken."""
     config = Document(files, path, GatewayFile)
     tables = config.value.clients or {}
     # A broken, emptied or deleted config says nothing new about who was removed.
@@ -117,7 +120,7 @@ def unrevoked(path: Path, files: Files, good: Snapshot, live: Snapshot) -> dict[
     standing = {
         key: table for name, table in tables.items() for key in _digests(config, name, table)
     }
-    # An edit of its date locks a client out at once too.
+    # An edit of `expires` locks a client out at once too.
     return {
         key: replace(client, expires=standing[key].expires, table=standing[key])
         for key, client in good.clients.items()
@@ -130,7 +133,7 @@ def has_expired(last_day: date) -> bool:
 
 
 def _digests(config: Config, name: str, table: ClientTable) -> list[bytes]:
-    others = {"key_env": table.key_env, "key_file": table.key_file}
+    others = table.pick("key_env", "key_file")
     digests = (
         read_digest(config, f"clients.{name}", {"key_sha256": each, **others})
         for each in (dict.fromkeys(table.key_sha256) if table.key_sha256 else [None])

@@ -1,4 +1,4 @@
-"""A TOML file checked against its schema, with each fault tied to a key."""
+"""Check a TOML file against its schema, and report each fault under its key."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ from typing import Any, cast, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.config.files import Files, Unreadable, shown
+from gateway.config.files import MAX_TOML_BYTES, Files, Unreadable, shown
 from gateway.config.schema import Table
 from gateway.core.errors import Fault
 
@@ -26,7 +26,7 @@ _PROBLEMS = {
 
 
 class Document[T: Table]:
-    """Faulty keys take their defaults, so that one load can go on to find every other fault."""
+    """A checked TOML file. Faulty keys take their defaults, so that one load finds every fault."""
 
     def __init__(self, files: Files, path: Path, schema: type[T]) -> None:
         self.files = files
@@ -43,12 +43,23 @@ class Document[T: Table]:
             self.files.faults.append(Fault(shown(self.path), key, problem))
 
     def has_fault(self, key: str) -> bool:
-        """Whether this key, or a table around it, is faulty."""
+        """Return whether this key, or a table around it, is faulty."""
         ends = (match.start() for match in re.finditer(r"\A|[.\[]|\Z", key))
         return bool(self.faulty) and any(key[:end] in self.faulty for end in ends)
 
-    def beside(self, name: str) -> Path:
+    def resolve(self, name: str) -> Path:
+        """Return the path that a name in this file stands for."""
         return self.path.parent / name
+
+    def read_file(
+        self, key: str, name: str, limit: int = MAX_TOML_BYTES, *, secret: bool = False
+    ) -> str | None:
+        """Read the file that a key names, or report a fault and return None."""
+        try:
+            return self.files.text(self.resolve(name), limit, secret=secret)
+        except Unreadable as error:
+            self.fault(key, f"the file that it names {error}")
+            return None
 
     def _parse(self) -> dict[str, Any]:
         try:
@@ -90,7 +101,7 @@ def _problem(error: ErrorDetails, schema: type[Table]) -> str:
 
 
 def _keys_at(schema: type[Table], location: Sequence[int | str]) -> list[str]:
-    """The keys that a user may write in the table at this place."""
+    """List the keys that a user may write in the table at this place."""
     for part in location:
         if field := schema.model_fields.get(str(part)):
             schema = _table_in(field.annotation) or schema
@@ -104,7 +115,7 @@ def _table_in(annotation: Any) -> type[Table] | None:
 
 
 def _remove(table: dict[str, Any], location: Sequence[int | str]) -> Sequence[int | str]:
-    """Remove the innermost key on the way to a fault. Returns where that was."""
+    """Remove the innermost key on the way to a fault. Return where that was."""
     name, *rest = location
     inner = table.get(str(name))
     if rest and rest[0] != "[key]" and isinstance(inner, dict):

@@ -1,16 +1,19 @@
-"""One pass over the operator's files: what was read, in what state, and what was wrong."""
+"""Read the operator's files, without ever using one that is only half written."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import signal
 import stat
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gateway.core.errors import Fault
 
@@ -18,22 +21,25 @@ MAX_TOML_BYTES = 8 * 1024 * 1024
 SETTLE_SECONDS = 0.25
 
 
-class Stamp(NamedTuple):
-    """Changes whenever what a path leads to does, through any symlinks."""
+class Stamp(Struct, frozen=True):
+    """The state of a file or folder, through any symlinks. It changes whenever the content does."""
 
     inode: int = 0
-    state: tuple[object, ...] = ()
+    size: int = 0
+    mtime_ns: int = 0
+    ctime_ns: int = 0
+    policy_files: tuple[Path, ...] = ()
 
 
 Stamps = dict[Path, Stamp | None]
 
 
 class Unreadable(Exception):
-    """The message says why, and leaves out the path, which came from a configured value."""
+    """A file cannot be used. The message leaves out the path, which is a configured value."""
 
 
 class Unsettled(Unreadable):
-    """Half a file may still parse."""
+    """A file is still being written. It is not used, since half a file may still parse."""
 
 
 def policy_files(folder: Path) -> list[Path]:
@@ -46,21 +52,20 @@ def stamp(path: Path) -> Stamp | None:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
-            return Stamp(state=tuple(policy_files(path)))
+            return Stamp(policy_files=tuple(policy_files(path)))
     except OSError:
         return None
-    return Stamp(status.st_ino, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-def stamps(paths: Iterable[Path]) -> Stamps:
-    return {path: stamp(path) for path in paths}
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def shown(path: Path) -> str:
+    """Format a path for a message."""
     return os.path.normpath(path).encode(errors="replace").decode()
 
 
 class Files:
+    """Reads the files for one load, and records their stamps and faults."""
+
     def __init__(
         self,
         still: Stamps | None = None,
@@ -72,36 +77,36 @@ class Files:
         self.stamps: Stamps = {}
         self.faults: list[Fault] = []
         self.held: list[Fault] = []
-        """Files whose last good content was used. They do not stop the load."""
+        """Faults that do not stop the load, since the file's last good content was used."""
         self.kept: set[Path] = set()
-        """Of those, the ones that are not lists."""
+        """The files, other than lists, whose last good content was used."""
         self.missing: dict[tuple[Path, str], Any] = {}
         """The subscription of each list that has no copy yet, by its policy's file and its URL."""
         self.left_out: set[Path] = set()
         """New policy files that wait for such a list."""
         self.unsettled = False
-        """Something may become usable without changing again."""
+        """Whether to load again soon, since a file may become usable without changing."""
         self.forced = forced
         self.with_secrets = with_secrets
         self.texts: dict[Path, bytes] = {}
         self._still = still
         self._last_good = last_good
-        self._rested_at = 0.0
+        self._waited_until = 0.0
         self._digest = hashlib.sha256()
 
     @property
     def version(self) -> str:
-        """The same on every replica that holds the same files."""
+        """A hash of what was read. It is the same on every replica that holds the same files."""
         return self._digest.hexdigest()[:12]
 
-    def restart(self) -> None:
+    def reset(self) -> None:
         """Forget what was found, so that the load can be retried."""
         self.faults, self._digest = [], hashlib.sha256()
         kept = set(map(shown, self.kept | self.left_out))
         self.held = [fault for fault in self.held if fault.file in kept]
 
     def hold_back(self, fault: Fault, path: Path) -> None:
-        """Retry with a file's last good content, or without the file if it is new."""
+        """Use a file's last good content from now on, or leave the file out if it is new."""
         if path in self._last_good:
             self.texts[path] = self._last_good[path]
             self.kept.add(path)
@@ -114,37 +119,34 @@ class Files:
     def watch(self, path: Path) -> Stamp | None:
         return self.stamps.setdefault(path, stamp(path))
 
-    def include(self, content: bytes) -> None:
-        """Make something count toward the version."""
+    def add_to_version(self, content: bytes) -> None:
         self._digest.update(hashlib.sha256(content).digest())
 
     def text(self, path: Path, limit: int = MAX_TOML_BYTES, *, secret: bool = False) -> str:
-        """Raises Unreadable. A secret is not in git, so it is no part of the version."""
+        """Read text, or raise Unreadable. A secret is not in git, so the version omits it."""
         try:
             if path not in self.texts:
                 self.texts[path] = self.content(path, limit)
         except Unsettled as error:
             if path not in self._last_good:
                 raise
-            self.texts[path] = self._last_good[path]
-            self.kept.add(path)
-            self.held.append(Fault(shown(path), "", f"{error}; its last good content is in force"))
+            self.hold_back(Fault(shown(path), "", str(error)), path)
         if not secret:
-            self.include(self.texts[path])
+            self.add_to_version(self.texts[path])
         try:
             return self.texts[path].decode("utf-8-sig")
         except UnicodeDecodeError:
             raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
 
     def content(self, path: Path, limit: int) -> bytes:
-        """Raises Unreadable, and Unsettled for a file that may not be whole."""
+        """Read bytes, or raise Unreadable, which is Unsettled if the file may not be whole."""
         before = self.watch(path)
         try:
             content = _read(path, limit)
             was_still = self._still is None or self._still.get(path) == before
             if not (was_still or self._is_old(path)) or stamp(path) != before:
                 time.sleep(SETTLE_SECONDS)
-                self._rested_at = time.time()
+                self._waited_until = time.time()
                 if _read(path, limit) != content:
                     raise Unsettled("keeps changing")
         except Unsettled:
@@ -153,9 +155,9 @@ class Files:
         return content
 
     def _is_old(self, path: Path) -> bool:
-        """One wait serves for all the files that were new before it."""
+        """Return whether the file last changed before an earlier wait, so it needs no other."""
         state = self.stamps[path]
-        return bool(state and state.state[-1:] < ((self._rested_at - SETTLE_SECONDS) * 1e9,))
+        return bool(state and state.ctime_ns < (self._waited_until - SETTLE_SECONDS) * 1e9)
 
 
 def _read(path: Path, limit: int) -> bytes:
@@ -176,14 +178,12 @@ def _read(path: Path, limit: int) -> bytes:
 
 
 def _has_writer(descriptor: int) -> bool:
-    """Linux refuses a read lease while any process has the file open for writing.
+    """Return whether any process has the file open for writing, as far as can be known.
 
-    It answers only the file's owner, and only on a local file system.
+    Linux then refuses a read lease. It answers only the file's owner, on a local file system.
     """
     if sys.platform != "linux":
         return False
-    import fcntl
-
     try:
         # A writer that came during the lease would raise SIGIO, which ends the process.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
@@ -195,7 +195,7 @@ def _has_writer(descriptor: int) -> bool:
 
 
 def _is_remote(descriptor: int) -> bool:
-    """NFS and SMB give the same refusal for any file that they have not been delegated."""
+    """Detect NFS and SMB, which refuse a lease on any file that they have not been delegated."""
     device = os.fstat(descriptor).st_dev
     mounts = (line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines())
     own = (fields for fields in mounts if fields[2] == f"{os.major(device)}:{os.minor(device)}")

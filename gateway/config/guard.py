@@ -1,4 +1,4 @@
-"""From the `[guard]` tables along a chain of policies to the detectors in force."""
+"""Build a policy's detectors from the `[guard]` tables of it and its ancestors."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Keys, from wherever a table says that they are. No message here holds a value."""
+"""Read API keys from the config, a variable or a file. No message here quotes a key."""
 
 import hashlib
 import os
@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from gateway.config.document import Document
-from gateway.config.files import Unreadable
 from gateway.config.schema import GatewayFile
 from gateway.core.values import Confidential
 
@@ -21,9 +20,9 @@ Config = Document[GatewayFile]
 class Key(Confidential, Struct, frozen=True):
     value: str
     label: str
-    """Its variable or setting, for messages."""
+    """The variable or setting that messages name it by."""
     source: str | None = None
-    """Its variable or file, if it lives outside the config."""
+    """The variable or file that holds it, if it is outside the config."""
 
 
 def digest(key: str) -> bytes:
@@ -37,7 +36,7 @@ def is_sendable(key: str) -> bool:
 def read_key(
     config: Config, table: str, sources: Mapping[str, str | None], default_env: str | None = None
 ) -> Key | None:
-    """`sources` maps each setting that could give the key, by name, to its value."""
+    """Read a key from the one setting in `sources` that has a value, or report a fault."""
     if any(config.has_fault(f"{table}.{setting}") for setting in sources):
         return None
     given = [(setting, value) for setting, value in sources.items() if value is not None]
@@ -50,21 +49,17 @@ def read_key(
     place = f"{table}.{setting}"
     if setting.endswith(("_env", "_file")) and not config.files.with_secrets:
         return Key(f"unread:{value}", place)
-    try:
-        return _read(config, place, value)
-    except Unreadable as error:
-        config.fault(place, str(error))
-        return None
+    return _read(config, place, value)
 
 
 def read_digest(config: Config, table: str, sources: Mapping[str, str | None]) -> bytes | None:
-    """For keys that are only ever compared, and so may be given as a hash."""
+    """Read the hash of a key that is only ever compared, and so may be given as a hash."""
     if (key := read_key(config, table, sources)) is None:
         return None
     return bytes.fromhex(key.value) if key.label.endswith("_sha256") else digest(key.value)
 
 
-def _read(config: Config, place: str, value: str) -> Key:
+def _read(config: Config, place: str, value: str) -> Key | None:
     label, source, subject, text = place, None, "the key", value
     if place.endswith("_env"):
         # A key pasted in place of its variable's name must not be echoed.
@@ -73,18 +68,19 @@ def _read(config: Config, place: str, value: str) -> Key:
         subject = f"the variable {value}" if named else "the variable that it names"
         text = os.environ.get(value, "")
     elif place.endswith("_file"):
-        path = config.beside(value)
+        path = config.resolve(value)
         source, subject = f"file:{os.path.normpath(path.absolute())}", "the file that it names"
-        try:
-            text = config.files.text(path, MAX_KEY_BYTES, secret=True)
-        except Unreadable as error:
-            raise Unreadable(f"{subject} {error}") from None
+        if (content := config.read_file(place, value, MAX_KEY_BYTES, secret=True)) is None:
+            return None
+        text = content
 
     key = text.strip()
     if not key.strip("\"' "):
-        raise Unreadable(f"{subject} is missing or blank; set it to the key")
-    if key[0] in "\"'" or key[-1] in "\"'":
-        raise Unreadable(f"{subject} has quotes around it; remove them")
-    if not is_sendable(key):
-        raise Unreadable(f"{subject} holds spaces, lines or non-ASCII text; give the key alone")
-    return Key(key, label, source)
+        config.fault(place, f"{subject} is missing or blank; set it to the key")
+    elif key[0] in "\"'" or key[-1] in "\"'":
+        config.fault(place, f"{subject} has quotes around it; remove them")
+    elif not is_sendable(key):
+        config.fault(place, f"{subject} holds spaces, lines or non-ASCII text; give the key alone")
+    else:
+        return Key(key, label, source)
+    return None

@@ -1,4 +1,4 @@
-"""List files, parsed once and shared between policies and across reloads.
+"""Parse each list file once, and share it between policies and across reloads.
 
 A list is someone else's file, often replaced by a download. Whatever is wrong with a new copy,
 the last good one stays in force, and nothing else waits for it.
@@ -9,10 +9,10 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import charset_normalizer
+from msgspec import Struct
 
 from gateway.config.files import Files, Stamp, Unreadable, shown
 from gateway.core.errors import Fault
@@ -25,15 +25,15 @@ MAX_LIST_BYTES = 64 * 1024 * 1024
 SHRINK_SECONDS = 10
 """How long a list that was rewritten in place, and came out shorter, must have been still."""
 _MANY_RULES = 100
-# Under the five milliseconds after which Python would take the GIL away mid-turn.
+# This is under the five milliseconds after which Python would take the GIL away.
 _WORK_SECONDS = 0.004
 _REST_SECONDS = 0.001
 
 Side = Callable[[RuleList], RuleSet]
+"""Gives a list's rules for one use: to allow, to deny or to demote."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Copy:
+class _Copy(Struct, frozen=True):
     stamp: Stamp | None
     digest: bytes
     parsed: RuleList
@@ -55,21 +55,18 @@ class ListStore:
         self._used, self._held_back = {}, held_back
 
     def commit(self) -> None:
-        """The load succeeded, so the copies that it used are now the good ones."""
+        """End a load that succeeded. The copies that it used become the good ones."""
         self._good, self._serving = self._used, True
         self._latest = {key: copy for key, copy in self._latest.items() if key in self._used}
 
     @property
     def changed(self) -> list[Path]:
-        """The lists of which this load used a new copy, and that have an older one."""
-        return [
-            k
-            for k, c in self._used.items()
-            if k in self._good and c.parsed is not self._good[k].parsed
-        ]
+        """The lists for which this load used a newer copy than the last good one."""
+        both = (key for key in self._used if key in self._good)
+        return [key for key in both if self._used[key].parsed is not self._good[key].parsed]
 
     def get(self, files: Files, path: Path, name: str, side: Side) -> tuple[RuleList, RuleSet]:
-        """Raises Unreadable if there is no good copy. `name` is what its rules call the file."""
+        """Return a list and its rules, which cite `name`. Raise Unreadable if no copy is good."""
         key = Path(os.path.normpath(path := self._drafts.get(path, path)))
         try:
             if key not in self._used:
@@ -77,7 +74,7 @@ class ListStore:
             copy = self._used[key]
             # A download is not in git, so it is no part of the version.
             if "://" not in name:
-                files.include(copy.digest)
+                files.add_to_version(copy.digest)
             return copy.parsed, side(copy.parsed)
         except ListError as error:
             raise Unreadable(str(error)) from None
@@ -111,14 +108,14 @@ class ListStore:
             return _Copy(stamp, digest, latest.parsed, time.monotonic())
         text = _decode(content)
         del content
-        parsed = parse_list(name, text, _rest() if self._serving else lambda: None)
+        parsed = parse_list(name, text, _pauser() if self._serving else lambda: None)
         if parsed and parsed.mostly_skipped:
             log.warning("%s: most lines were skipped; `serpgate check` says why", shown(path))
         return _Copy(stamp, digest, parsed, time.monotonic())
 
 
 def _check_whole(new: _Copy, good: _Copy, files: Files) -> None:
-    """A download that has paused or died leaves the same file, with fewer rules."""
+    """Refuse a list that shrank in place, which is what a paused or dead download leaves."""
     before, now = len(good.parsed), len(new.parsed)
     if now >= before or not (new.stamp and good.stamp and new.stamp.inode == good.stamp.inode):
         return
@@ -138,14 +135,17 @@ def _decode(content: bytes) -> str:
     return text
 
 
-def _rest() -> Callable[[], None]:
-    """A thread that never sleeps makes the event loop wait for the GIL after each system call."""
+def _pauser() -> Callable[[], None]:
+    """Return a function that sleeps now and then.
+
+    A thread that never sleeps makes the event loop wait for the GIL after each system call.
+    """
     turn_ends = time.monotonic() + _WORK_SECONDS
 
-    def rest() -> None:
+    def pause() -> None:
         nonlocal turn_ends
         if time.monotonic() > turn_ends:
             time.sleep(_REST_SECONDS)
             turn_ends = time.monotonic() + _WORK_SECONDS
 
-    return rest
+    return pause

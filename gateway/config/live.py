@@ -1,4 +1,4 @@
-"""The snapshot in force, and replacing it: load whole, then swap."""
+"""Hold the snapshot in force, and swap in a fully loaded new one when the files change."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from copy import replace
 
 import httpx
 
-from gateway.config.clients import unrevoked
+from gateway.config.clients import unrevoked_clients
 from gateway.config.files import Files, Stamps, shown
 from gateway.config.loader import Loader
 from gateway.config.snapshot import Snapshot
@@ -24,7 +24,7 @@ REFRESH_CHECK_SECONDS = 60
 
 class LiveConfig:
     def __init__(self, loader: Loader) -> None:
-        """Raises ConfigError."""
+        """Load the first snapshot, or raise ConfigError."""
         files = Files()
         self._loader, self.path = loader, loader.path
         self._good = self.snapshot = loader.load(files)
@@ -41,7 +41,7 @@ class LiveConfig:
         self._report(tuple(files.held), "held back")
 
     def reload(self) -> None:
-        """On the operator's word, which also vouches for a list that has shrunk."""
+        """Reload because the operator asked. This also accepts a list that has shrunk."""
         self._forced = True
         self._watcher.force()
 
@@ -120,7 +120,7 @@ class LiveConfig:
         self._report(tuple(files.held), "held back")
 
     def _key_stamps(self, files: Files) -> Stamps:
-        """Of the files that the good snapshot was read from, those that can revoke a key."""
+        """Return the stamps of the files in which an edit can revoke a client's key."""
         config, tables = self._loader.path, (client.table for client in self._good.clients.values())
         key_files = (config.parent / t.key_file for t in tables if t and t.key_file)
         return {path: files.stamps[path] for path in (config, *key_files)}
@@ -132,7 +132,7 @@ class LiveConfig:
         self.faults = faults
 
     async def _revoke_on_change(self) -> None:
-        """Apart from reloads, so that neither a broken file nor a long list delays a lock-out."""
+        """Revoke keys apart from reloads, so that no broken file or long list delays it."""
         files = Files()
         while True:
             still = await self._revocations.changed(or_soon=files.unsettled)
@@ -140,7 +140,7 @@ class LiveConfig:
             if not good.clients:
                 continue
             clients = await asyncio.to_thread(
-                unrevoked, self._loader.path, files, good, self.snapshot
+                unrevoked_clients, self._loader.path, files, good, self.snapshot
             )
             if self._good is not good:
                 self._revocations.force()

@@ -1,8 +1,7 @@
-"""Loading every file as one snapshot. Start-up, reloads and `check` all come through here."""
+"""Load every config file as one snapshot. Start-up, reloads and `check` all use this loader."""
 
 import asyncio
 import os
-import ssl
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -11,22 +10,26 @@ from pathlib import Path
 
 import httpx
 
-from gateway.config.answer import Model, load_model
 from gateway.config.clients import load_anonymous, load_clients, load_teams
 from gateway.config.document import Document
 from gateway.config.files import Files, Unreadable, shown
-from gateway.config.history import Storage, load_history
-from gateway.config.keys import Config, read_digest
+from gateway.config.keys import Config
 from gateway.config.lists import ListStore
 from gateway.config.policies import Draft, Policies, load_policies
 from gateway.config.routes import Route, Upstream, origin_of
-from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile, ServerTable, any_public
-from gateway.config.snapshot import Snapshot
+from gateway.config.schema import NEEDS_RESTART, Address, GatewayFile
+from gateway.config.sections import (
+    check_redis,
+    load_admin_digest,
+    load_history,
+    load_model,
+    load_tls,
+)
+from gateway.config.snapshot import Model, Snapshot, Storage
 from gateway.config.subscriptions import Subscription
-from gateway.config.upstreams import load_upstreams, require_extra, routes_by_policy
+from gateway.config.upstreams import load_upstreams, routes_by_policy
 from gateway.core.endpoints import Endpoint
 from gateway.core.errors import ConfigError, Fault
-from gateway.core.redis_client import check_url
 
 DEFAULT_PATH = "config/gateway.toml"
 
@@ -62,13 +65,14 @@ class Loader:
         else:
             for path in {path for path, _ in files.missing}:
                 files.hold_back(next(each for each in faults if each.file == shown(path)), path)
-        files.restart()
+        files.reset()
         try:
             return self._load_past_bad_lists(files, previous)
         except ConfigError as error:
             raise ConfigError(faults if previous else error.faults) from None
 
     def _load_past_bad_lists(self, files: Files, previous: Snapshot | None) -> Snapshot:
+        """Load a snapshot. If a changed list fails a policy's test, use its last good copy."""
         try:
             return self._load(files, previous, {})
         except ConfigError as error:
@@ -79,7 +83,7 @@ class Loader:
         # A line in someone else's list must not hold up the operator's own edits.
         why = f"fails a policy's test ({'; '.join(map(str, failed_tests))})"
         for suspects in (*([path] for path in changed), changed):
-            files.restart()
+            files.reset()
             with suppress(ConfigError):
                 return self._load(files, previous, dict.fromkeys(suspects, why))
         raise refusal
@@ -91,18 +95,17 @@ class Loader:
         config = self._open(files)
         wanted = config.value.server
         started = previous.server if previous else wanted
-        running = wanted.model_copy(update={key: getattr(started, key) for key in NEEDS_RESTART})
+        running = wanted.model_copy(update=started.pick(*NEEDS_RESTART))
         if wanted.redis_url:
-            _check_redis(config, wanted.redis_url)
+            check_redis(config, wanted.redis_url)
 
         upstreams, model = load_upstreams(config), load_model(config)
         if previous:
-            _check_pairing(config, previous, upstreams)
-            _check_model_pairing(config, previous.model, model)
+            _check_moved_keys(config, previous, upstreams, model)
         policies = load_policies(config, self._lists)
-        keys = [each.key for each in upstreams.values()] + [
-            model.key.value if model and model.key else None
-        ]
+        keys = [each.key for each in upstreams.values()]
+        if model and model.key:
+            keys.append(model.key.value)
         teams = load_teams(config, policies)
         clients = load_clients(config, policies, teams)
         anonymous = load_anonymous(config, policies, running, previous)
@@ -111,7 +114,7 @@ class Loader:
             restart_needed=tuple(
                 f"server.{k}" for k in NEEDS_RESTART if getattr(wanted, k) != getattr(running, k)
             ),
-            state_dir=config.beside(running.state_dir),
+            state_dir=config.resolve(running.state_dir),
             cache=config.value.cache,
             reader=config.value.reader,
             answer=config.value.answer,
@@ -127,8 +130,8 @@ class Loader:
             anonymous=anonymous,
             forwards_keys=any(upstream.forwards_key for upstream in upstreams.values()),
             serper_only=all(u.provider.name == "serper" for u in upstreams.values()),
-            admin_digest=_admin_digest(config, running),
-            tls=_tls(config, running),
+            admin_digest=load_admin_digest(config, running),
+            tls=load_tls(config, running),
             version=files.version,
         )
         if files.faults:
@@ -137,7 +140,7 @@ class Loader:
         return snapshot
 
     def load_rules(self) -> tuple[Policies, dict[str, dict[Endpoint, Route]], list[Fault]]:
-        """Policies and routes without their keys, for questions that send nothing.
+        """Load the policies and routes without any key, for commands that send nothing.
 
         A policy that cannot be loaded is left out, and one that fails its tests is not.
         """
@@ -153,7 +156,7 @@ class Loader:
         return policies, routes, files.faults
 
     def load_history(self) -> Storage | None:
-        """Without any other key. Raises ConfigError."""
+        """Load only the history's settings, which needs no other key. Raises ConfigError."""
         config = self._open(files := Files())
         storage = load_history(config, config.value.server.state_dir)
         if faults := [each for each in files.faults if each.key.startswith(("history", "server"))]:
@@ -161,12 +164,12 @@ class Loader:
         return storage
 
     def load_draft(self, name: str, source: Path | bytes) -> Policies:
-        """The policies, with this file or text as the one of this name. Raises ConfigError."""
+        """Load the policies, with this file or text in place of `name`. Raises ConfigError."""
         config = self._open(files := Files())
         if isinstance(source, Path):
             draft = Draft(name, source, confined=False)
         else:
-            draft = Draft(name, config.beside(config.value.policy_dir) / "(draft)", confined=True)
+            draft = Draft(name, config.resolve(config.value.policy_dir) / "(draft)", confined=True)
             files.texts[draft.path] = source
         policies = load_policies(config, self._lists, draft)
         if name not in policies.by_name or any(f.file == shown(draft.path) for f in files.faults):
@@ -234,74 +237,25 @@ class Loader:
         return config
 
 
-def _check_pairing(config: Config, previous: Snapshot, upstreams: dict[str, Upstream]) -> None:
-    """Two files never change at one instant, so a key must not follow an endpoint's move."""
+def _check_moved_keys(
+    config: Config, previous: Snapshot, upstreams: dict[str, Upstream], model: Model | None
+) -> None:
+    """Refuse a reload that moves an endpoint to another origin and keeps its key's source.
+
+    Two files never change at one instant, so the old key could be sent to the new origin.
+    """
+
+    def check(key: str, before: str | None, after: str | None, fix: str = "") -> None:
+        if before and after and origin_of(before) != origin_of(after):
+            problem = "moves to another origin while the key comes from the same variable or file"
+            config.fault(key, f"{problem}; name a new key source{fix} in the same edit")
+
     for name, new in upstreams.items():
         old = previous.upstreams.get(name)
-        if old is None or new.key_source is None or new.key_source != old.key_source:
-            continue
-        for key in ("base_url", "scrape_base_url"):
-            urls, fix = (getattr(old, key), getattr(new, key)), ", or rename the upstream,"
-            _check_move(config, f"upstreams.{name}.{key}", *urls, fix)
-
-
-def _check_model_pairing(config: Config, old: Model | None, new: Model | None) -> None:
-    if old and new and old.key and new.key and old.key.source == new.key.source:
-        _check_move(config, "answer.base_url", old.base_url, new.base_url, "")
-
-
-def _check_move(config: Config, key: str, before: str | None, after: str | None, fix: str) -> None:
-    if before and after and origin_of(before) != origin_of(after):
-        config.fault(
-            key,
-            "moves to another origin while the key comes from the same variable or "
-            f"file; name a new key source{fix} in the same edit",
-        )
-
-
-def _check_redis(config: Config, url: str) -> None:
-    require_extra(config, "server.redis_url", "redis")
-    if not config.has_fault("server.redis_url"):
-        try:
-            check_url(url)
-        except ValueError, TypeError:
-            config.fault("server.redis_url", "must be like redis://host:6379/0")
-
-
-def _admin_digest(config: Config, running: ServerTable) -> bytes | None:
-    sources = {
-        key: getattr(running, key)
-        for key in ("admin_key_env", "admin_key_file", "admin_key_sha256")
-    }
-    if any(sources.values()):
-        return read_digest(config, "server", sources)
-    if any_public(running.admin_listen, config.value.server.admin_listen):
-        problem = f"is open beyond this machine, so it needs a key; set {' or '.join(sources)}"
-        config.fault("server.admin_listen", problem)
-    return None
-
-
-def _tls(config: Config, running: ServerTable) -> ssl.SSLContext | None:
-    if not (running.tls_listen or config.value.server.tls_listen):
-        return None
-    paths = []
-    for key in ("tls_cert_file", "tls_key_file"):
-        if (name := getattr(running, key)) is None:
-            config.fault(f"server.{key}", "is needed for tls_listen; `serpgate cert` writes one")
-            continue
-        try:
-            if config.files.with_secrets:
-                config.files.text(config.beside(name), secret=True)
-                paths.append(config.beside(name))
-        except Unreadable as error:
-            config.fault(f"server.{key}", f"the file that it names {error}")
-    if len(paths) < 2:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        # With no password given, OpenSSL would prompt for one.
-        context.load_cert_chain(paths[0], paths[1], password="")
-    except OSError:
-        problem = "must be a PEM certificate whose unencrypted key is in tls_key_file"
-        config.fault("server.tls_cert_file", problem)
-    return context
+        if old and new.key_source is not None and new.key_source == old.key_source:
+            for key in ("base_url", "scrape_base_url"):
+                urls = getattr(old, key), getattr(new, key)
+                check(f"upstreams.{name}.{key}", *urls, ", or rename the upstream,")
+    was = previous.model
+    if was and model and was.key and model.key and was.key.source == model.key.source:
+        check("answer.base_url", was.base_url, model.base_url)

@@ -1,4 +1,4 @@
-"""From a folder of policy files to policies, with their lists loaded and their tests run."""
+"""Load a folder of policy files, with their lists, and run their tests."""
 
 import os
 import re
@@ -38,7 +38,7 @@ class Policies(Struct):
     default_name: str
     by_name: dict[str, Policy] = {}
     names: Collection[str] = ()
-    """Every policy file, the faulty ones too."""
+    """The name of every policy file, including the faulty ones."""
     lists: dict[str, RuleList] = {}
     subscriptions: dict[str, Subscription] = {}
 
@@ -54,19 +54,18 @@ class Draft(Struct, frozen=True):
     name: str
     path: Path
     confined: bool
-    """It was pasted, so it may name only lists that are in use, or are in the policies' folder."""
+    """Whether it was pasted. It may then name only lists in use, or in the policies' folder."""
 
 
 class _Lists(Struct):
     store: ListStore
     policies: Policies
-    folder: Path
-    """Of downloads."""
+    downloads: Path
     draft: Draft | None
 
     def get(self, file: _File, entry: str, side: Side) -> RuleSet:
-        """Raises Unreadable."""
-        path, name = file.beside(entry), os.path.normpath(entry)
+        """Load the list that a policy names by its path or URL, or raise Unreadable."""
+        path, name = file.resolve(entry), os.path.normpath(entry)
         if re.match(r"https?://", entry, re.IGNORECASE):
             subscription = self._subscribe(file, entry, side)
             path, name = subscription.path, subscription.name
@@ -81,9 +80,8 @@ class _Lists(Struct):
     def _subscribe(self, file: _File, url: str, side: Side) -> Subscription:
         known, hours = self.policies.subscriptions.get(url), file.value.list_refresh_hours
         hours = min(hours, known.hours if known else hours)
-        subscription = self.policies.subscriptions[url] = Subscription(
-            url, self.folder, hours, side
-        )
+        subscription = Subscription(url, self.downloads, hours, side)
+        self.policies.subscriptions[url] = subscription
         file.files.watch(subscription.status_path)
         problem = subscription.status().problem
         if not self.store.has(subscription.path):
@@ -98,7 +96,7 @@ class _Lists(Struct):
 
 
 def load_policies(config: Config, store: ListStore, draft: Draft | None = None) -> Policies:
-    folder = config.beside(config.value.policy_dir)
+    folder = config.resolve(config.value.policy_dir)
     config.files.watch(folder)
     try:
         others = {shown(config.path), *map(shown, config.files.left_out)}
@@ -110,7 +108,7 @@ def load_policies(config: Config, store: ListStore, draft: Draft | None = None) 
     files: dict[str, _File] = {}
     for path in paths:
         name = shown(Path(path.stem))
-        config.files.include(name.encode())
+        config.files.add_to_version(name.encode())
         file = Document(config.files, path, PolicyFile)
         if files.setdefault(name, file) is not file:
             file.fault("", "has the same name as another policy; remove one")
@@ -118,7 +116,7 @@ def load_policies(config: Config, store: ListStore, draft: Draft | None = None) 
         files.pop(draft.name, None)
         files[draft.name] = Document(config.files, draft.path, PolicyFile)
     policies = Policies(config.value.default_policy, names=tuple(files))
-    lists = _Lists(store, policies, config.beside(config.value.server.state_dir) / "lists", draft)
+    lists = _Lists(store, policies, config.resolve(config.value.server.state_dir) / "lists", draft)
     layers = {name: _layer(name, file, lists) for name, file in files.items()}
     chains = {name: _chain(name, files) for name in files}
     for name, chain in chains.items():
@@ -210,7 +208,7 @@ def _inline(file: _File, key: str) -> RuleSet:
 
 
 def _chain(name: str, files: dict[str, _File]) -> list[str]:
-    """The policy's ancestors from the root down, then itself. Empty if `extends` is faulty."""
+    """List the policy's ancestors from the root, then itself; or nothing if `extends` is faulty."""
     chain = [name]
     while (parent := files[chain[0]].value.extends) is not None:
         if parent not in files:

@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import httpx
+from msgspec import Struct
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from gateway import __version__, providers
@@ -22,7 +24,7 @@ NAME_PATTERN = r"\w[\w.@-]{0,63}"
 NAME_RULE = "must be named with up to 64 of A-Z a-z 0-9 _ . @ -"
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     host: str
     port: int
 
@@ -60,6 +62,15 @@ def _one_of(*names: str) -> AfterValidator:
     return _matching("|".join(names), f"must be one of: {', '.join(names)}")
 
 
+def _parsed_by(parse: Callable[[str], object], problem: str) -> PlainValidator:
+    def check(entry: object) -> object:
+        with suppress(KeyError, ValueError, OSError):
+            return parse(str(entry))
+        raise ValueError(problem)
+
+    return PlainValidator(check)
+
+
 def _tld(entry: str) -> str:
     return normalize_suffix(entry.removeprefix("."))
 
@@ -70,29 +81,11 @@ def _page_prefix(entry: str) -> str:
     return normalize_domain(match[1]) + match[2]
 
 
-def _network(entry: object) -> IPv4Network | IPv6Network:
-    with suppress(ValueError):
-        return ip_network(str(entry))
-    raise ValueError('must be a network, like "10.20.0.0/16"')
-
-
-def _address(entry: object) -> IPv4Address | IPv6Address:
-    with suppress(ValueError):
-        return ip_address(str(entry))
-    raise ValueError('must be an IP address, with the name in quotes: { "a.example" = "10.0.0.5" }')
-
-
 def _proxy(entry: object) -> str:
     with suppress(httpx.InvalidURL):
         if (url := httpx.URL(str(entry))).scheme in ("http", "https") and url.host:
             return str(entry)
     raise ValueError('must be like "http://proxy.example:3128"')
-
-
-def _zone(entry: object) -> tzinfo:
-    with suppress(KeyError, ValueError, OSError):
-        return ZoneInfo(str(entry))
-    raise ValueError('must be a time zone, like "Europe/Copenhagen"')
 
 
 def _day(value: object) -> date:
@@ -124,10 +117,21 @@ Price = Annotated[float, Field(ge=0, le=1000)]
 EndpointName = Annotated[str, _one_of(*ENDPOINTS)]
 Domain = Annotated[str, AfterValidator(normalize_domain)]
 Tld = Annotated[str, AfterValidator(_tld)]
+PagePrefix = Annotated[str, AfterValidator(_page_prefix)]
+Network = Annotated[
+    IPv4Network | IPv6Network, _parsed_by(ip_network, 'must be a network, like "10.20.0.0/16"')
+]
+_IP_RULE = 'must be an IP address, with the name in quotes: { "a.example" = "10.0.0.5" }'
+IpAddress = Annotated[IPv4Address | IPv6Address, _parsed_by(ip_address, _IP_RULE)]
+TimeZone = Annotated[tzinfo, _parsed_by(ZoneInfo, 'must be a time zone, like "Europe/Copenhagen"')]
+KeyHashes = Annotated[list[Sha256], Field(min_length=1, max_length=10), one_or_more]
 
 
 class Table(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def pick(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
 
 
 class ServerTable(Table):
@@ -195,8 +199,8 @@ class ReaderTable(Table):
     ttl_seconds: Annotated[float, Field(ge=0, le=30 * 86_400)] = 3600
     obey_robots: bool = True
     ports: list[Annotated[int, Field(ge=1, le=65_535)]] = [80, 443, 8080, 8443]
-    allow_networks: list[Annotated[IPv4Network | IPv6Network, PlainValidator(_network)]] = []
-    hosts: dict[Tld, Annotated[IPv4Address | IPv6Address, PlainValidator(_address)]] = {}
+    allow_networks: list[Network] = []
+    hosts: dict[Tld, IpAddress] = {}
     proxy_url: Annotated[str, PlainValidator(_proxy)] | None = Field(default=None, repr=False)
     user_agent: Annotated[
         str, _matching(r"[!-~][ -~]{0,299}(?<! )", "must be plain ASCII text")
@@ -205,7 +209,7 @@ class ReaderTable(Table):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the settings that decide what a fetch gives."""
+        """The settings that affect what a fetch returns, as text for use in cache keys."""
         deciding = (self.max_megabytes, self.ports, self.allow_networks, self.hosts)
         return repr((*deciding, self.proxy_url, self.user_agent))
 
@@ -220,7 +224,7 @@ class AnswerTable(Table):
     max_results: Annotated[int, Field(ge=1, le=50)] = 15
     read_pages: Annotated[int, Field(ge=0, le=20)] = 5
     max_prompt_characters: Annotated[int, Field(ge=1000, le=400_000)] = 8000
-    timezone: Annotated[tzinfo, PlainValidator(_zone)] = UTC
+    timezone: TimeZone = UTC
     planner_prompt_file: FileName | None = None
     answer_prompt_file: FileName | None = None
     cost_per_million_in: Price = 0
@@ -243,9 +247,7 @@ class TeamTable(Table):
 
 
 class ClientTable(Table):
-    key_sha256: Annotated[list[Sha256], Field(min_length=1, max_length=10), one_or_more] | None = (
-        None
-    )
+    key_sha256: KeyHashes | None = None
     key_env: Variable | None = None
     key_file: FileName | None = None
     policy: str | None = None
@@ -292,8 +294,8 @@ class PolicyFile(Table):
     exclude_tlds: list[Tld] = []
     include_lists: list[FileName] = []
     exclude_lists: list[FileName] = []
-    include_paths: list[Annotated[str, AfterValidator(_page_prefix)]] = []
-    exclude_paths: list[Annotated[str, AfterValidator(_page_prefix)]] = []
+    include_paths: list[PagePrefix] = []
+    exclude_paths: list[PagePrefix] = []
     except_domains: list[Domain] = []
     prefer_domains: list[Domain] = []
     demote_domains: list[Domain] = []

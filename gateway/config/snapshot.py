@@ -1,4 +1,4 @@
-"""Everything that a request needs from the operator's files, as of one moment."""
+"""A snapshot holds everything that a request needs from the operator's files, as of one moment."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -7,8 +7,7 @@ from ssl import SSLContext
 
 from msgspec import Struct
 
-from gateway.config.answer import Model
-from gateway.config.history import Storage
+from gateway.config.keys import Key
 from gateway.config.policies import Policies
 from gateway.config.routes import Route, Upstream
 from gateway.config.schema import AnswerTable, CacheTable, ClientTable, ReaderTable, ServerTable
@@ -29,10 +28,41 @@ class Client(Confidential, Struct, frozen=True, eq=False):
     table: ClientTable | None = None
 
 
+class Model(Confidential, Struct, frozen=True):
+    base_url: str
+    name: str
+    key: Key | None
+    planner_prompt: str | None
+    answer_prompt: str | None
+    prices: tuple[int, int]
+    """The prices of a million input tokens and of a million output tokens."""
+
+    def cost(self, tokens_in: int, tokens_out: int) -> int:
+        return (tokens_in * self.prices[0] + tokens_out * self.prices[1]) // 10**6
+
+
+class Storage(Confidential, Struct, frozen=True):
+    """Where the history is kept, and how much of it."""
+
+    folder: Path
+    url: str | None
+    """PostgreSQL's URL. Without one, the history is a SQLite file in the folder."""
+    keep_days: float
+    max_bytes: int
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "history.sqlite3"
+
+    @property
+    def queue(self) -> Path:
+        return self.folder / "history-queue"
+
+
 class Snapshot(Confidential, Struct, frozen=True, eq=False):
     version: str
     server: ServerTable
-    """What is running. Settings that need a restart keep the values that it started with."""
+    """The settings in force. Those that need a restart keep their values from start-up."""
     restart_needed: tuple[str, ...]
     state_dir: Path
     cache: CacheTable
@@ -41,18 +71,18 @@ class Snapshot(Confidential, Struct, frozen=True, eq=False):
     model: Model | None
     upstreams: Mapping[str, Upstream]
     routes_of: Mapping[str, Mapping[Endpoint, Route]]
-    """By policy."""
+    """Each policy's routes, by the policy's name."""
     own_keys: tuple[str, ...]
-    """The upstreams' and the model's."""
+    """The keys of the upstreams and the model."""
     policies: Policies
     clients: Mapping[bytes, Client]
-    """By the SHA-256 of their keys."""
+    """The clients, by the SHA-256 of their keys."""
     by_name: Mapping[str, Client]
-    """The same clients, or else the anonymous one."""
+    """The same clients by name, or else the anonymous client."""
     teams: Mapping[str, Team]
     history: Storage | None
     anonymous: Client | None
-    """Who every caller is when there is no `[clients]` table."""
+    """The client that stands for every caller when there is no `[clients]` table."""
     forwards_keys: bool
     serper_only: bool
     admin_digest: bytes | None

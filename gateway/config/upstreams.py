@@ -1,4 +1,4 @@
-"""From `[upstreams]` and `[routes]` to endpoint/key pairs and the order they are tried in."""
+"""Load `[upstreams]`, each an endpoint with its key, and the `[routes]` that put them in order."""
 
 import math
 import os
@@ -116,11 +116,7 @@ def checked_url(config: Config, key: str, text: str, subject: str = "") -> str:
 
 
 def _key(config: Config, place: str, table: UpstreamTable, provider: Provider) -> Key | None:
-    sources = {
-        "api_key_env": table.api_key_env,
-        "api_key_file": table.api_key_file,
-        "api_key": table.api_key,
-    }
+    sources = table.pick("api_key_env", "api_key_file", "api_key")
     named = [setting for setting, value in sources.items() if value is not None]
     if table.forward_caller_key:
         if named or provider.name != "serper":
@@ -132,40 +128,31 @@ def _key(config: Config, place: str, table: UpstreamTable, provider: Provider) -
     return read_key(config, place, sources, provider.key_env)
 
 
-def _usual_routes(config: Config, upstreams: dict[str, Upstream]) -> dict[Endpoint, Route]:
-    tables = dict(config.value.routes)
+def routes_by_policy(
+    config: Config, upstreams: dict[str, Upstream], policies: Iterable[Policy]
+) -> dict[str, dict[Endpoint, Route]]:
+    tables = config.value.routes
     for name, table in tables.items():
         _check_route(config, name, table, upstreams)
     if "default" not in tables and len(upstreams) > 1:
         config.fault("routes.default", "is needed with several upstreams; list them in order")
-    return _routes(config, upstreams, tables.get("default", RouteTable(in_order=list(upstreams))))
-
-
-def routes_by_policy(
-    config: Config, upstreams: dict[str, Upstream], policies: Iterable[Policy]
-) -> dict[str, dict[Endpoint, Route]]:
-    usual, found = _usual_routes(config, upstreams), {}
-    safe = {name: each for name, each in upstreams.items() if each.provider.safe_search}
+    usual = _routes(config, upstreams, tables.get("default", RouteTable(in_order=list(upstreams))))
+    found = {}
     for policy in policies:
-        routes = (
-            _routes(config, upstreams, RouteTable(in_order=list(policy.route)))
-            if policy.route
-            else usual
-        )
+        routes = usual
+        if policy.route:
+            routes = _routes(config, upstreams, RouteTable(in_order=list(policy.route)))
         if policy.safe_search:
-            routes = {
-                endpoint: replace(
-                    route, upstreams=tuple(u for u in route.upstreams if u.name in safe)
-                )
-                if endpoint.rows
-                else route
-                for endpoint, route in routes.items()
-            }
+            routes = routes | {e: _safe_only(route) for e, route in routes.items() if e.rows}
             if not routes[SEARCH].upstreams:
                 problem = "sets safe_search, which no upstream on its route can force; add one"
                 config.fault("routes", f"the policy {policy.name} {problem}")
         found[policy.name] = routes
     return found
+
+
+def _safe_only(route: Route) -> Route:
+    return replace(route, upstreams=tuple(u for u in route.upstreams if u.provider.safe_search))
 
 
 def _routes(
@@ -181,7 +168,7 @@ def _routes(
         waits = (u.timeout_seconds + (0 if fuse else u.retry_budget_seconds) for u in members)
         deadline = table.deadline_seconds or config.value.server.deadline_seconds
         seconds, reader_at = max(waits, default=0), None
-        if endpoint is SCRAPE and (reader_at := _place_of_reader(config, members)) is not None:
+        if endpoint is SCRAPE and (reader_at := _reader_position(config, members)) is not None:
             seconds += config.value.reader.timeout_seconds
         routes[endpoint] = Route(
             members, deadline or seconds, fuse, reader_at, endpoint.name in tables
@@ -189,8 +176,8 @@ def _routes(
     return routes
 
 
-def _place_of_reader(config: Config, members: tuple[Upstream, ...]) -> int | None:
-    """How many scrapers come before it."""
+def _reader_position(config: Config, members: tuple[Upstream, ...]) -> int | None:
+    """Count the scrapers that come before the built-in reader. Return None if it is not used."""
     table = config.value.routes.get(SCRAPE.name)
     if table is None:
         return 0 if config.value.reader.enabled else None

@@ -1,4 +1,4 @@
-"""Noticing that files have changed, and have finished changing."""
+"""Notice when files have changed, and have finished changing."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from pathlib import Path
 import watchfiles
 
 from gateway.config import files
-from gateway.config.files import Stamps, stamps
+from gateway.config.files import Stamps, stamp
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _SETTLE_ROUNDS = 4
 
 
 class Watcher:
-    """Events only say when to look. Comparing stamps decides, so mounts without events work."""
+    """Compares files' stamps. Events only make it look sooner, so mounts without them work."""
 
     def __init__(self, seen: Stamps) -> None:
         self.seen = seen
@@ -28,15 +28,15 @@ class Watcher:
         self._forced = True
         self._nudge.set()
 
-    async def look(self) -> Stamps:
-        return await asyncio.to_thread(stamps, list(self.seen))
+    async def _look(self) -> Stamps:
+        return await asyncio.to_thread(lambda: {path: stamp(path) for path in list(self.seen)})
 
     async def changed(self, *, or_soon: bool = False) -> Stamps:
         """Wait until the files differ from `seen`, and return those that have then been still.
 
         An edit of several files gets a moment to finish, but one that never does holds up no other.
         """
-        while (now := await self.look()) == self.seen and not self._forced:
+        while (now := await self._look()) == self.seen and not self._forced:
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._nudge.wait()
@@ -45,11 +45,11 @@ class Watcher:
         self._forced = False
         for _ in range(_SETTLE_ROUNDS):
             await asyncio.sleep(files.SETTLE_SECONDS)
-            before, now = now, await self.look()
+            before, now = now, await self._look()
             if now == before:
                 break
         self.seen = now
-        return {path: stamp for path, stamp in now.items() if before.get(path) == stamp}
+        return {path: state for path, state in now.items() if before.get(path) == state}
 
     async def listen(self) -> None:
         # Cancelling does not reach watchfiles' thread, so it is told to stop instead.

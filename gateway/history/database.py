@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import batched, chain
 from typing import Any
 
-from gateway.config.history import Storage
+from gateway.config.snapshot import Storage
 from gateway.history.totals import SUMS
 from gateway.records.logs import describe_error
 
@@ -77,7 +77,7 @@ class Database:
     @classmethod
     @contextmanager
     def reading(cls, storage: Storage) -> Iterator[Database]:
-        """Open a connection that sees the history as of one moment, whatever is written meanwhile."""
+        """Open a view of the history as of one moment, whatever is written meanwhile."""
         with closing(cls(storage, create=False)) as database:
             database.run("{begin_read}")
             yield database

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.config.history import Storage
+from gateway.config.snapshot import Storage
 from gateway.history.batch import QueuedBatch
 from gateway.history.database import Database, HistoryError
 from gateway.history.store import store, tidy

@@ -9,8 +9,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
-from gateway.config.history import Storage
-from gateway.config.snapshot import Client
+from gateway.config.snapshot import Client, Storage
 from gateway.history.batch import BatchBuilder, QueuedBatch
 from gateway.history.database import HistoryError
 from gateway.history.queue import Queue
@@ -24,7 +23,7 @@ FLUSH_SECONDS = 0.25
 CLOSE_SECONDS = 5
 MAX_HELD_BYTES = 64_000_000
 """The most that waits in memory while the disk cannot be written."""
-STRANGERS_A_MINUTE = 1000
+KEYLESS_A_MINUTE = 1000
 """The most requests with no valid key that are stored. More could push out everyone else's."""
 
 
@@ -42,7 +41,7 @@ class Recorder:
         self._policies: set[tuple[str, str | None]] = set()
         """The config version and name of each policy whose text has been stored today."""
         self._day = 0
-        self._strangers: deque[float] = deque(maxlen=STRANGERS_A_MINUTE)
+        self._keyless: deque[float] = deque(maxlen=KEYLESS_A_MINUTE)
         """When the latest requests with no valid key were stored."""
         self._running = False
 
@@ -64,10 +63,10 @@ class Recorder:
         pending = self._pending
         pending.count(request)
         if not request.client.policy.name:
-            now, full = time.monotonic(), len(self._strangers) == STRANGERS_A_MINUTE
-            if full and now - self._strangers[0] < MINUTE:
+            now, full = time.monotonic(), len(self._keyless) == KEYLESS_A_MINUTE
+            if full and now - self._keyless[0] < MINUTE:
                 return
-            self._strangers.append(now)
+            self._keyless.append(now)
         elif (key := (request.snapshot.version, request.client.policy.name)) not in self._policies:
             self._policies.add(key)
             pending.keep_policy(request)

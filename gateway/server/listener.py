@@ -61,7 +61,10 @@ class Listener:
         self._tls = tls
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self._socket = socket.create_server(
-            address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::"
+            (address.host, address.port),
+            family=family,
+            backlog=BACKLOG,
+            dualstack_ipv6=address.host == "::",
         )
         # Nagle's algorithm would hold the second part of a reply back for 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

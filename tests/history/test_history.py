@@ -133,7 +133,7 @@ async def test_a_read_that_ends_at_a_refused_source_is_found_by_it(start, new_up
 
 
 async def test_callers_with_no_key_cannot_fill_it(start, command, monkeypatch):
-    monkeypatch.setattr(recorder, "STRANGERS_A_MINUTE", 5)
+    monkeypatch.setattr(recorder, "KEYLESS_A_MINUTE", 5)
     gateway = await start(client("a"))
     await gateway.statuses(20, "nobody")
     await gateway.search(client="a")
