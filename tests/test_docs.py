@@ -15,7 +15,8 @@ from gateway.cli import main
 from gateway.config import schema
 from gateway.config.files import Files
 from gateway.config.loader import Loader
-from gateway.providers.translate import Adapter, Dates
+from gateway.providers.translate.adapter import Adapter
+from gateway.providers.translate.search import Dates
 from tests.support import ROOT, reserved_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,22 +8,15 @@ import httpx
 from gateway.core.endpoints import Json
 from gateway.providers.base import Auth, Problem
 from gateway.providers.retry_after import whole_seconds
-from gateway.providers.translate import (
+from gateway.providers.translate.adapter import Adapter, Outbound, get
+from gateway.providers.translate.locales import (
     GOOGLE_LANGUAGES,
     MAIN_MARKETS,
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    dig,
-    get,
     listed_country,
     listed_language,
-    objects,
-    rows,
 )
+from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _IMAGES = Supports(
     max_count=200,

@@ -4,19 +4,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY, Diagnosis, Problem
-from gateway.providers.translate import (
-    Adapter,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    dig,
-    distinct,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.rows import dig, distinct, objects, rows
+from gateway.providers.translate.search import DomainLists, Search, Supports
 
 
 def build(search: Search) -> Outbound:

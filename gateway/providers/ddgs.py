@@ -9,17 +9,10 @@ import httpx
 import orjson
 
 from gateway.core.endpoints import Json
-from gateway.providers.translate import (
-    Adapter,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    language_code,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code, language_code
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Search, Supports
 
 _MAX_THREADS = 8
 _ALL = Supports(

@@ -4,20 +4,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY, Problem
-from gateway.providers.translate import (
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Scraper,
-    Search,
-    Supports,
-    country_code,
-    first,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.rows import first, objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
     max_count=100,

@@ -5,20 +5,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.tbs import format_tbs
-from gateway.providers.translate import (
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Scraper,
-    Search,
-    Supports,
-    country_code,
-    dig,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 from gateway.query import Recency
 
 # Firecrawl turns its domain lists into `site:` operators, so they have the same limits.

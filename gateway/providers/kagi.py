@@ -4,18 +4,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
-from gateway.providers.translate import (
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
     max_count=1024,

@@ -4,18 +4,9 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
-from gateway.providers.translate import (
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    dig,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _CODES = {
     "SEARCH_QUERY_NO_RESULT": Problem.NO_HITS,

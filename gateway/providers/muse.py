@@ -3,7 +3,8 @@
 from copy import replace
 
 from gateway.providers import openai
-from gateway.providers.translate import Supports, country_code
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.search import Supports
 
 PROVIDER = replace(
     openai.PROVIDER,

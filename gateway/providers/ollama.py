@@ -3,15 +3,9 @@
 from typing import Any
 
 from gateway.core.endpoints import Json
-from gateway.providers.translate import (
-    Adapter,
-    Outbound,
-    Search,
-    Supports,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Search, Supports
 
 
 def build(search: Search) -> Outbound:

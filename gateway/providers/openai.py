@@ -5,19 +5,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
-from gateway.providers.translate import (
-    Adapter,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    dig,
-    distinct,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code
+from gateway.providers.translate.rows import dig, distinct, objects, rows
+from gateway.providers.translate.search import DomainLists, Search, Supports
 
 _NO_CREDIT = {"insufficient_quota", "credit_balance_exhausted"}
 _TRACKING = re.compile(r"(?<=[?&])utm_source=[^&#]*&|[?&]utm_source=[^&#]*")

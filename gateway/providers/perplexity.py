@@ -3,20 +3,11 @@
 from typing import Any
 
 from gateway.core.endpoints import Json
-from gateway.providers.translate import (
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    american,
-    country_code,
-    language_code,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.tbs import american
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code, language_code
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _WEB = Supports(
     max_count=20,

@@ -5,18 +5,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Auth, Problem
-from gateway.providers.translate import (
-    Adapter,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    dig,
-    get,
-    objects,
-    regional_language,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, get
+from gateway.providers.translate.locales import country_code, regional_language
+from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.search import Search, Supports
 
 _ENGINES = {
     "search": ("google_light", "organic_results"),

@@ -4,17 +4,10 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
-from gateway.providers.translate import (
-    Adapter,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    get,
-    objects,
-    regional_language,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, get
+from gateway.providers.translate.locales import country_code, regional_language
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Search, Supports
 
 _WEB = Supports(
     max_count=10,

@@ -3,18 +3,10 @@
 from typing import Any
 
 from gateway.core.endpoints import Json
-from gateway.providers.translate import (
-    Adapter,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
-    country_code,
-    language_code,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import country_code, language_code
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import DomainLists, Search, Supports
 
 _MARKETS = {
     "fr": ["fr"],

@@ -4,21 +4,15 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
-from gateway.providers.translate import (
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.locales import (
     GOOGLE_LANGUAGES,
     MAIN_MARKETS,
-    Adapter,
-    Dates,
-    DomainLists,
-    Outbound,
-    Search,
-    Supports,
     listed_country,
     listed_language,
-    objects,
-    post,
-    rows,
 )
+from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
     max_count=100,

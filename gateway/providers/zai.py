@@ -4,16 +4,9 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
-from gateway.providers.translate import (
-    Adapter,
-    Outbound,
-    Search,
-    Supports,
-    dig,
-    objects,
-    post,
-    rows,
-)
+from gateway.providers.translate.adapter import Adapter, Outbound, post
+from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.search import Search, Supports
 
 _CODES = {"401": Problem.AUTH, "1001": Problem.AUTH, "1113": Problem.CREDITS}
 

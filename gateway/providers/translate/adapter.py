@@ -22,9 +22,8 @@ from gateway.providers.base import (
     json_body,
 )
 from gateway.providers.translate.domains import steer, too_long_to_steer
-from gateway.providers.translate.recency import apply_dates
 from gateway.providers.translate.rows import dig
-from gateway.providers.translate.search import Search, Supports
+from gateway.providers.translate.search import Search, Supports, apply_dates
 from gateway.providers.translate.sites import Sites
 from gateway.query import DEFAULT_COUNT, Feature, PageQuery, Query
 

@@ -1,24 +1,14 @@
 """What a provider says it supports, and a search cut down to exactly that."""
 
-import re
-from collections.abc import Callable
-from datetime import date
+from datetime import date, timedelta
 from enum import Enum, auto
 
 from msgspec import Struct
 
-Locale = Callable[[str, str], str | None]
-"""A function from the caller's lower-case `gl` and `hl` to the provider's code, if it has one."""
+from gateway.providers.translate.locales import Locale
+from gateway.query import Recency
 
-GOOGLE_LANGUAGES = {"zh": "zh-hans", "zh-tw": "zh-hant", "pt": "pt-br", "no": "nb", "iw": "he"}
-"""Google's codes, and the BCP 47 tags that other providers use for them."""
-
-MAIN_MARKETS = (
-    "AR AU AT BE BR CA CL DK FI FR DE HK IN ID IT JP KR MY MX NL NZ NO CN PL PT PH RU SA ZA "
-    "ES SE CH TW TR GB US"
-)
-
-_REGIONAL = frozenset({"zh-cn", "zh-tw", "pt-br", "pt-pt"})
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 31 * 24, "y": 366 * 24}
 _PERIOD_NAMES = {"h": "hour", "d": "day", "w": "week", "m": "month", "y": "year"}
 
 
@@ -100,28 +90,24 @@ class Search(Struct):
         return _PERIOD_NAMES.get(self.period or "")
 
 
-def country_code(gl: str, hl: str) -> str | None:
-    """Accept any ISO country code, and return it in upper case."""
-    return {"uk": "GB"}.get(gl, gl.upper()) if re.fullmatch("[a-z]{2}", gl) else None
+def apply_dates(search: Search, dates: Recency, supports: Supports) -> bool:
+    """Set the dates that the provider supports. Return whether that was all that was asked for."""
+    if dates.unit:
+        return _past(search, dates.unit, dates.amount, supports)
+    if supports.dates is Dates.NONE or (dates.until and supports.dates is not Dates.RANGE):
+        return False
+    search.since, search.until = dates.since, dates.until
+    return True
 
 
-def language_code(gl: str, hl: str) -> str | None:
-    """Accept any ISO language code, and return it in lower case without its region."""
-    return match[1] if (match := re.fullmatch(r"([a-z]{2})(?:-\w+)?", hl)) else None
-
-
-def regional_language(gl: str, hl: str) -> str | None:
-    """Do as `language_code`, but keep the region where it changes how the language is written."""
-    return hl if hl in _REGIONAL else language_code(gl, hl)
-
-
-def listed_country(codes: str) -> Locale:
-    listed = set(codes.split())
-    return lambda gl, hl: code if (code := country_code(gl, hl)) in listed else None
-
-
-def listed_language(codes: str, aliases: dict[str, str]) -> Locale:
-    """Accept only these languages. `aliases` maps Google's codes to the provider's."""
-    listed = {code.lower(): code for code in codes.split()}
-    listed |= {google: listed[own] for google, own in aliases.items()}
-    return lambda gl, hl: listed.get(hl) or listed.get(hl.partition("-")[0])
+def _past(search: Search, unit: str, amount: int, supports: Supports) -> bool:
+    if amount == 1 and unit in supports.periods:
+        search.period = unit
+        return True
+    # Widening hours to a day is closer than no filter, but is still reported as ignored.
+    if unit == "h" and amount <= 24 and "d" in supports.periods:
+        search.period = "d"
+    elif supports.dates is not Dates.NONE:
+        search.since = search.today - timedelta(days=-(-amount * _HOURS[unit] // 24))
+        return unit != "h"
+    return False
