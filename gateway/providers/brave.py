@@ -1,7 +1,6 @@
 """Brave Search."""
 
 from copy import replace
-from typing import Any
 
 import httpx
 
@@ -15,7 +14,7 @@ from gateway.providers.translate.locales import (
     listed_country,
     listed_language,
 )
-from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.rows import dig, rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _IMAGES = Supports(
@@ -58,26 +57,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    entries = objects(data, "web.results" if search.endpoint == "search" else "results")
-    if search.endpoint != "images":
-        native = "extra_snippets page_age language" if search.native else ""
-        return rows(
-            entries, native, title="title", link="url", snippet="description", date="age|page_age"
-        )
-    return rows(
-        entries,
-        "page_fetched confidence" if search.native else "",
-        title="title",
-        link="url",
-        source="source",
-        imageUrl="properties.url",
-        imageWidth="properties.width",
-        imageHeight="properties.height",
-        thumbnailUrl="thumbnail.src",
-    )
-
-
 def quirks(status: int, body: Json) -> Problem | None:
     codes = {
         "SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH,
@@ -101,7 +80,21 @@ PROVIDER = Adapter(
     auth=Auth("x-subscription-token"),
     supports={"search": replace(_NEWS, max_count=20), "news": _NEWS, "images": _IMAGES},
     build=build,
-    read=read,
+    read=rows_at(
+        {"search": "web.results", "news": "results"},
+        snippet="description",
+        date="age|page_age",
+        native="extra_snippets page_age language",
+    ),
+    read_images=rows_at(
+        "results",
+        source="source",
+        imageUrl="properties.url",
+        imageWidth="properties.width",
+        imageHeight="properties.height",
+        thumbnailUrl="thumbnail.src",
+        native="page_fetched confidence",
+    ),
     options="safesearch ui_lang spellcheck extra_snippets units",
     quirks=quirks,
     reset_in=reset_in,

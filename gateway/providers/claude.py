@@ -40,7 +40,7 @@ def read(data: Any, search: Search) -> list[Json]:
     ]
     passages = {str(cited.get("url")): cited.get("cited_text") for cited in reversed(citations)}
     hits = [hit | {"cited": passages.get(str(hit.get("url")))} for hit in _hits(data)]
-    return distinct(rows(hits, title="title", link="url", snippet="cited", date="page_age"))
+    return distinct(rows(hits, search, snippet="cited", date="page_age"))
 
 
 def quirks(status: int, body: Json) -> Diagnosis | Problem | None:

@@ -3,7 +3,6 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from copy import replace
-from typing import Any
 
 import httpx
 import orjson
@@ -11,7 +10,7 @@ import orjson
 from gateway.core.endpoints import Json
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import country_code, language_code
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Search, Supports
 
 _MAX_THREADS = 8
@@ -36,21 +35,6 @@ def build(search: Search) -> Outbound:
         timelimit=search.period,
         max_results=search.count,
         page=search.page,
-    )
-
-
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "results"),
-        title="title",
-        link="href|url",
-        snippet="body",
-        date="date",
-        source="source",
-        imageUrl="image",
-        imageWidth="width",
-        imageHeight="height",
-        thumbnailUrl="thumbnail",
     )
 
 
@@ -97,5 +81,15 @@ PROVIDER = Adapter(
     extra="ddgs",
     supports={"search": _ALL, "news": _ALL, "images": _IMAGES},
     build=build,
-    read=read,
+    read=rows_at(
+        "results",
+        link="href|url",
+        snippet="body",
+        date="date",
+        source="source",
+        imageUrl="image",
+        imageWidth="width",
+        imageHeight="height",
+        thumbnailUrl="thumbnail",
+    ),
 )

@@ -1,12 +1,10 @@
 """Exa."""
 
-from typing import Any
-
 from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY, Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
 from gateway.providers.translate.locales import country_code
-from gateway.providers.translate.rows import first, objects, rows
+from gateway.providers.translate.rows import first, rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
@@ -36,18 +34,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "results"),
-        "score author highlights highlightScores image favicon" if search.native else "",
-        title="title",
-        link="url",
-        snippet="highlights|text",
-        date="publishedDate",
-        pageText="text" if search.with_pages else "",
-    )
-
-
 def quirks(status: int, body: Json) -> Problem | None:
     # Exa answers 403 for a site that it has not indexed, which does not mean a bad key.
     return Problem.STEERING if body.get("tag") == "SOURCE_NOT_AVAILABLE" else None
@@ -61,7 +47,13 @@ PROVIDER = Adapter(
     auth=X_API_KEY,
     supports={"search": _ALL, "news": _ALL},
     build=build,
-    read=read,
+    read=rows_at(
+        "results",
+        snippet="highlights|text",
+        date="publishedDate",
+        pageText="text",
+        native="score author highlights highlightScores image favicon",
+    ),
     scraper=Scraper(lambda url: post("/contents", urls=[url], text=True), first, markdown="text"),
     options="type category userLocation includeText excludeText moderation "
     "startCrawlDate endCrawlDate",

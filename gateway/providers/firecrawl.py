@@ -49,14 +49,13 @@ def read(data: Any, search: Search) -> list[Json]:
             entry.pop("markdown", None)
     return rows(
         entries,
-        title="title",
-        link="url",
+        search,
         snippet="description|snippet",
         date="date",
         imageUrl="imageUrl",
         imageWidth="imageWidth",
         imageHeight="imageHeight",
-        pageText="markdown" if search.with_pages else "",
+        pageText="markdown",
     )
 
 

@@ -1,12 +1,10 @@
 """Kagi."""
 
-from typing import Any
-
 from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import country_code
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
@@ -31,19 +29,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, _LISTS[search.endpoint]),
-        title="title",
-        link="url",
-        snippet="snippet",
-        date="time",
-        imageUrl="image.url",
-        imageWidth="image.width",
-        imageHeight="image.height",
-    )
-
-
 def quirks(status: int, body: Json) -> Diagnosis | None:
     note = "refuses this machine's IP address; check the key's restrictions"
     return Diagnosis(Problem.AUTH, note) if status == 403 else None
@@ -55,6 +40,13 @@ PROVIDER = Adapter(
     key_env="KAGI_API_KEY",
     supports=dict.fromkeys(_LISTS, _ALL),
     build=build,
-    read=read,
+    read=rows_at(
+        _LISTS,
+        snippet="snippet",
+        date="time",
+        imageUrl="image.url",
+        imageWidth="image.width",
+        imageHeight="image.height",
+    ),
     quirks=quirks,
 )

@@ -1,11 +1,8 @@
 """Keenable."""
 
-from typing import Any
-
-from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
 from gateway.providers.translate.adapter import Adapter, Outbound, post
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 
@@ -21,16 +18,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "results"),
-        title="title",
-        link="url",
-        snippet="snippet|description",
-        date="published_at",
-    )
-
-
 PROVIDER = Adapter(
     name="keenable",
     base_url="https://api.keenable.ai",
@@ -38,5 +25,5 @@ PROVIDER = Adapter(
     auth=X_API_KEY,
     supports={"search": Supports(max_count=50, dates=Dates.RANGE, domains=DomainLists(include=1))},
     build=build,
-    read=read,
+    read=rows_at("results", snippet="snippet|description", date="published_at"),
 )

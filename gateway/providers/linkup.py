@@ -31,7 +31,7 @@ def build(search: Search) -> Outbound:
 
 def read(data: Any, search: Search) -> list[Json]:
     pages = [entry for entry in objects(data, "results") if entry.get("type") != "image"]
-    return rows(pages, title="name", link="url", snippet="content")
+    return rows(pages, search, title="name", snippet="content")
 
 
 def quirks(status: int, body: Json) -> Problem | None:

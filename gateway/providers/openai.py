@@ -44,7 +44,7 @@ def _hits(body: Any) -> list[Json]:
 
 
 def read(data: Any, search: Search) -> list[Json]:
-    found = rows(_hits(data), title="title", link="url", snippet="snippet")
+    found = rows(_hits(data), search, snippet="snippet")
     return distinct([row | {"link": _TRACKING.sub("", row["link"])} for row in found])
 
 

@@ -1,12 +1,9 @@
 """Parallel."""
 
-from typing import Any
-
-from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import country_code
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 # Parallel ignores exclusions when there are inclusions.
@@ -31,12 +28,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "results"), title="title", link="url", snippet="excerpts", date="publish_date"
-    )
-
-
 PROVIDER = Adapter(
     name="parallel",
     base_url="https://api.parallel.ai",
@@ -44,5 +35,5 @@ PROVIDER = Adapter(
     auth=X_API_KEY,
     supports={"search": _WEB},
     build=build,
-    read=read,
+    read=rows_at("results", snippet="excerpts", date="publish_date"),
 )

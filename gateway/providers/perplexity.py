@@ -1,12 +1,9 @@
 """Perplexity's Search API, which returns pages rather than an answer."""
 
-from typing import Any
-
-from gateway.core.endpoints import Json
 from gateway.providers.tbs import american
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import country_code, language_code
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _WEB = Supports(
@@ -34,18 +31,12 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    entries = objects(data, "results")
-    native = "snippet last_updated" if search.native else ""
-    return rows(entries, native, title="title", link="url", snippet="snippet", date="date")
-
-
 PROVIDER = Adapter(
     name="perplexity",
     base_url="https://api.perplexity.ai",
     key_env="PERPLEXITY_API_KEY",
     supports={"search": _WEB},
     build=build,
-    read=read,
+    read=rows_at("results", snippet="snippet", date="date", native="snippet last_updated"),
     options="search_context_size search_mode search_language_filter max_tokens max_tokens_per_page",
 )

@@ -1,13 +1,12 @@
 """SearXNG, on the operator's own server."""
 
 import re
-from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, get
 from gateway.providers.translate.locales import country_code, regional_language
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Search, Supports
 
 # `!g` picks an engine, `!!g` redirects to another site, `:de` and `<3` change settings.
@@ -42,16 +41,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    entries = objects(data, "results")
-    if search.endpoint == "images":
-        return rows(
-            entries, title="title", link="url", imageUrl="img_src", thumbnailUrl="thumbnail_src"
-        )
-    native = "score content engine engines category" if search.native else ""
-    return rows(entries, native, title="title", link="url", snippet="content", date="publishedDate")
-
-
 def quirks(status: int, body: Json) -> Diagnosis | None:
     if status == 403:
         note = "has JSON turned off; add json to search.formats in its settings.yml"
@@ -75,7 +64,13 @@ PROVIDER = Adapter(
     key_env=None,
     supports={"search": _ALL, "news": _ALL, "images": _ALL},
     build=build,
-    read=read,
+    read=rows_at(
+        "results",
+        snippet="content",
+        date="publishedDate",
+        native="score content engine engines category",
+    ),
+    read_images=rows_at("results", imageUrl="img_src", thumbnailUrl="thumbnail_src"),
     options="safesearch engines categories",
     quirks=quirks,
 )

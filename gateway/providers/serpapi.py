@@ -35,7 +35,7 @@ def build(search: Search) -> Outbound:
 def read(data: Any, search: Search) -> list[Json]:
     found = rows(
         objects(data, _ENGINES[search.endpoint][1]),
-        title="title",
+        search,
         link="link",
         snippet="snippet",
         date="date",

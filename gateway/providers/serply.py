@@ -1,12 +1,9 @@
 """Serply: Google's results."""
 
-from typing import Any
-
-from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
 from gateway.providers.translate.adapter import Adapter, Outbound, get
 from gateway.providers.translate.locales import country_code, regional_language
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Search, Supports
 
 _WEB = Supports(
@@ -35,20 +32,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    if search.endpoint != "images":
-        return rows(objects(data, "results"), title="title", link="link", snippet="description")
-    return rows(
-        objects(data, "image_results"),
-        title="link.title|image.alt",
-        link="link.href|link",
-        imageUrl="original_image.src|original_image|image.src",
-        imageWidth="original_image.width",
-        imageHeight="original_image.height",
-        thumbnailUrl="image.src",
-    )
-
-
 PROVIDER = Adapter(
     name="serply",
     base_url="https://api.serply.io",
@@ -56,5 +39,14 @@ PROVIDER = Adapter(
     auth=X_API_KEY,
     supports={"search": _WEB, "news": _WEB, "images": Supports(max_count=20, operators=True)},
     build=build,
-    read=read,
+    read=rows_at("results", link="link", snippet="description"),
+    read_images=rows_at(
+        "image_results",
+        title="link.title|image.alt",
+        link="link.href|link",
+        imageUrl="original_image.src|original_image|image.src",
+        imageWidth="original_image.width",
+        imageHeight="original_image.height",
+        thumbnailUrl="image.src",
+    ),
 )

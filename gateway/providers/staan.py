@@ -54,11 +54,10 @@ def read(data: Any, search: Search) -> list[Json]:
         entry["chunks"] = "\n\n".join(chunk for chunk in chunks if isinstance(chunk, str))
     return rows(
         entries,
-        title="title",
-        link="url",
+        search,
         snippet="snippet",
         date="published_date",
-        pageText="full_content.text|chunks" if search.with_pages else "",
+        pageText="full_content.text|chunks",
     )
 
 

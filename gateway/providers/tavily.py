@@ -2,13 +2,12 @@
 
 from copy import replace
 from datetime import date, timedelta
-from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
 from gateway.providers.translate.locales import country_code
-from gateway.providers.translate.rows import first, objects, rows
+from gateway.providers.translate.rows import first, rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 COUNTRIES = dict(
@@ -58,18 +57,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "results"),
-        "score content favicon" if search.native else "",
-        title="title",
-        link="url",
-        snippet="content",
-        date="published_date",
-        pageText="raw_content" if search.with_pages else "",
-    )
-
-
 def quirks(status: int, body: Json) -> Problem | None:
     return Problem.CREDITS if status in (432, 433) else None
 
@@ -80,7 +67,13 @@ PROVIDER = Adapter(
     key_env="TAVILY_API_KEY",
     supports={"search": replace(_NEWS, country=country), "news": _NEWS},
     build=build,
-    read=read,
+    read=rows_at(
+        "results",
+        snippet="content",
+        date="published_date",
+        pageText="raw_content",
+        native="score content favicon",
+    ),
     scraper=Scraper(lambda url: post("/extract", urls=[url]), first, markdown="raw_content"),
     options="search_depth chunks_per_source topic country exact_match language include_favicon",
     quirks=quirks,

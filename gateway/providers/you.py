@@ -1,8 +1,5 @@
 """You.com. One call answers with web and news results alike."""
 
-from typing import Any
-
-from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import (
@@ -11,7 +8,7 @@ from gateway.providers.translate.locales import (
     listed_country,
     listed_language,
 )
-from gateway.providers.translate.rows import objects, rows
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _ALL = Supports(
@@ -28,6 +25,7 @@ _ALL = Supports(
     domains=DomainLists(500, 500),
     operators=True,
 )
+_LISTS = {"search": "results.web", "news": "results.news"}
 
 
 def build(search: Search) -> Outbound:
@@ -44,18 +42,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    entries = objects(data, "results.news" if search.endpoint == "news" else "results.web")
-    return rows(
-        entries,
-        title="title",
-        link="url",
-        snippet="description|snippets",
-        date="page_age",
-        imageUrl="thumbnail_url",
-    )
-
-
 PROVIDER = Adapter(
     name="you",
     safe_search={"safesearch": "strict"},
@@ -64,5 +50,5 @@ PROVIDER = Adapter(
     auth=X_API_KEY,
     supports={"search": _ALL, "news": _ALL},
     build=build,
-    read=read,
+    read=rows_at(_LISTS, snippet="description|snippets", date="page_age", imageUrl="thumbnail_url"),
 )

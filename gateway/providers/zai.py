@@ -1,11 +1,9 @@
 """Z.ai. Its domain and time filters are documented only for another engine, so none is sent."""
 
-from typing import Any
-
 from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, post
-from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.rows import dig, rows_at
 from gateway.providers.translate.search import Search, Supports
 
 _CODES = {"401": Problem.AUTH, "1001": Problem.AUTH, "1113": Problem.CREDITS}
@@ -20,16 +18,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def read(data: Any, search: Search) -> list[Json]:
-    return rows(
-        objects(data, "search_result"),
-        title="title",
-        link="link",
-        snippet="content",
-        date="publish_date",
-    )
-
-
 def quirks(status: int, body: Json) -> Problem | None:
     return _CODES.get(str(dig(body, "error.code") or body.get("code")))
 
@@ -40,6 +28,6 @@ PROVIDER = Adapter(
     key_env="ZAI_API_KEY",
     supports={"search": Supports(max_count=50)},
     build=build,
-    read=read,
+    read=rows_at("search_result", link="link", snippet="content", date="publish_date"),
     quirks=quirks,
 )

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from msgspec import Struct
 
-from gateway.core.endpoints import SCRAPE, Endpoint, Json
+from gateway.core.endpoints import IMAGES, SCRAPE, Endpoint, Json
 from gateway.core.turns import pause
 from gateway.policy.query import Steering
 from gateway.providers.base import (
@@ -22,7 +22,7 @@ from gateway.providers.base import (
     json_body,
 )
 from gateway.providers.translate.domains import steer, too_long_to_steer
-from gateway.providers.translate.rows import dig
+from gateway.providers.translate.rows import Reader, dig
 from gateway.providers.translate.search import Search, Supports, apply_dates
 from gateway.providers.translate.sites import Sites
 from gateway.query import DEFAULT_COUNT, Feature, PageQuery, Query
@@ -88,7 +88,9 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
     supports: Mapping[str, Supports]
     """What the provider supports, by endpoint name."""
     build: Callable[[Search], Outbound]
-    read: Callable[[Any, Search], list[Json]]
+    read: Reader
+    read_images: Reader | None = None
+    """The reader for images, if `read` does not suit them."""
     scraper: Scraper | None = None
     options: str = ""
     """The options that a caller of this provider's own API may set. None may affect steering."""
@@ -196,7 +198,9 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
         raise Unsupported(f"q is over {self.name}'s limit of {limit}", "query_too_long")
 
     def _read_reply(self, query: Query, search: Search, sites: Sites, data: Any) -> list[Json]:
-        endpoint, found = query.endpoint, self.read(data, search)
+        endpoint = query.endpoint
+        read = self.read_images if self.read_images and endpoint is IMAGES else self.read
+        found = read(data, search)
         assert endpoint.rows
         if sites.wanted or sites.unwanted:
             found = [row for row in found if sites.admit(row)]

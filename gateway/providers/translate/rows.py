@@ -1,13 +1,18 @@
 """Converting a provider's rows to Serper's. Only named fields are copied, and only as text."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.core.turns import pause
 from gateway.policy.wrappers import destination
 from gateway.providers.base import WrongShape
+from gateway.providers.translate.search import Search
 from gateway.providers.translate.text import plain_text
 from gateway.query import NATIVE, PAGE_TEXT
+
+Reader = Callable[[Any, Search], list[Json]]
+"""A function from a reply, and the search that it answers, to Serper's rows."""
 
 _VERBATIM = frozenset({"imageUrl", "thumbnailUrl", PAGE_TEXT})
 _NUMBERS = frozenset({"imageWidth", "imageHeight"})
@@ -41,14 +46,30 @@ def first(data: Any) -> Json:
     return next(iter(objects(data, "results")), {})
 
 
-def rows(entries: list[Json], native: str = "", /, **fields: str) -> list[Json]:
+def rows_at(path: str | Mapping[str, str], /, **fields: str) -> Reader:
+    """Return a reader of the list at a dotted path, or at each endpoint's own. See `rows`."""
+
+    def read(data: Any, search: Search) -> list[Json]:
+        entries = objects(data, path if isinstance(path, str) else path[search.endpoint])
+        return rows(entries, search, **fields)
+
+    return read
+
+
+def rows(entries: list[Json], search: Search, /, native: str = "", **fields: str) -> list[Json]:
     """Convert a provider's entries to Serper's rows.
 
     Each keyword is a Serper field, and its value is the provider's field: a dotted path such as
-    `a.b`, or alternatives such as `first|second`. `native` names any fields that are also kept as
-    the provider gave them.
+    `a.b`, or alternatives such as `first|second`. Unless given, `title` is read from `title` and
+    `link` from `url`. `pageText` is read only if the search wants pages.
+
+    `native` names any fields that are also kept as the provider gave them, for a caller who is
+    using the provider's own API.
     """
-    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|") if path]
+    fields = {"title": "title", "link": "url"} | fields
+    if not search.with_pages:
+        fields.pop(PAGE_TEXT, None)
+    sources = [(name, path) for name, paths in fields.items() for path in paths.split("|")]
     found = []
     for entry in entries:
         pause()
@@ -59,7 +80,7 @@ def rows(entries: list[Json], native: str = "", /, **fields: str) -> list[Json]:
                 row[name] = value
         if "link" in row:
             row.setdefault("title", "")
-            if native:
+            if native and search.native:
                 row[NATIVE] = {name: entry[name] for name in native.split() if entry.get(name)}
             found.append(row)
     if entries and not found:
