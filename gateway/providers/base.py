@@ -109,6 +109,8 @@ class Provider(Struct, frozen=True, kw_only=True, eq=False):
     headers: Mapping[str, str] = {}
     default_model: str | None = None
     timeout_seconds: float = 30
+    statuses: Mapping[int, Diagnosis | Problem] = {}
+    """The error statuses that have a meaning of their own here, whatever the body."""
     quirks: Callable[[int, Json], Diagnosis | Problem | None] = _nothing
     """A function that diagnoses a status and body that do not mean what they usually do."""
     reset_in: Callable[[httpx.Headers, float], float | None] = _nothing
@@ -143,7 +145,8 @@ class Provider(Struct, frozen=True, kw_only=True, eq=False):
         if 200 <= status < 300 and not isinstance(data, dict):
             # Only an object can flag a failure. Whether this shape is right is for `read` to say.
             return None
-        found = self.quirks(status, data if isinstance(data, dict) else {})
+        body = data if isinstance(data, dict) else {}
+        found = self.statuses.get(status) or self.quirks(status, body)
         if found is None and not 200 <= status < 300:
             found = _BY_STATUS.get(status, Problem.FAILED)
         return Diagnosis(found) if isinstance(found, Problem) else found

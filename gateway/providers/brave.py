@@ -4,17 +4,16 @@ from copy import replace
 
 import httpx
 
-from gateway.core.endpoints import Json
 from gateway.providers.base import Auth, Problem
 from gateway.providers.retry_after import whole_seconds
-from gateway.providers.translate.adapter import Adapter, Outbound, get
+from gateway.providers.translate.adapter import Adapter, Outbound, by_code, get
 from gateway.providers.translate.locales import (
     GOOGLE_LANGUAGES,
     MAIN_MARKETS,
     listed_country,
     listed_language,
 )
-from gateway.providers.translate.rows import dig, rows_at
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _IMAGES = Supports(
@@ -38,6 +37,12 @@ _NEWS = replace(
     dates=Dates.RANGE,
     domains=DomainLists(50, 50),
 )
+_CODES = {
+    "SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH,
+    "QUOTA_LIMITED": Problem.CREDITS,
+    # Some plans have no Goggles.
+    "OPTION_NOT_IN_PLAN": Problem.STEERING,
+}
 
 
 def build(search: Search) -> Outbound:
@@ -55,16 +60,6 @@ def build(search: Search) -> Outbound:
         goggles="\n".join(goggles) or None,
         text_decorations="false" if search.endpoint == "search" else None,
     )
-
-
-def quirks(status: int, body: Json) -> Problem | None:
-    codes = {
-        "SUBSCRIPTION_TOKEN_INVALID": Problem.AUTH,
-        "QUOTA_LIMITED": Problem.CREDITS,
-        # Some plans have no Goggles.
-        "OPTION_NOT_IN_PLAN": Problem.STEERING,
-    }
-    return codes.get(str(dig(body, "error.code")))
 
 
 def reset_in(headers: httpx.Headers, now: float) -> float | None:
@@ -96,6 +91,6 @@ PROVIDER = Adapter(
         native="page_fetched confidence",
     ),
     options="safesearch ui_lang spellcheck extra_snippets units",
-    quirks=quirks,
+    quirks=by_code("error.code", _CODES),
     reset_in=reset_in,
 )

@@ -1,8 +1,7 @@
 """Exa."""
 
-from gateway.core.endpoints import Json
 from gateway.providers.base import X_API_KEY, Problem
-from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
+from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, by_code, post
 from gateway.providers.translate.locales import country_code
 from gateway.providers.translate.rows import first, rows_at
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
@@ -34,11 +33,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def quirks(status: int, body: Json) -> Problem | None:
-    # Exa answers 403 for a site that it has not indexed, which does not mean a bad key.
-    return Problem.STEERING if body.get("tag") == "SOURCE_NOT_AVAILABLE" else None
-
-
 PROVIDER = Adapter(
     name="exa",
     safe_search={"moderation": True},
@@ -58,5 +52,6 @@ PROVIDER = Adapter(
     options="type category userLocation includeText excludeText moderation "
     "startCrawlDate endCrawlDate",
     cost_field="costDollars.total",
-    quirks=quirks,
+    # Exa answers 403 for a site that it has not indexed, which does not mean a bad key.
+    quirks=by_code("tag", {"SOURCE_NOT_AVAILABLE": Problem.STEERING}),
 )

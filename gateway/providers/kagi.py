@@ -1,6 +1,5 @@
 """Kagi."""
 
-from gateway.core.endpoints import Json
 from gateway.providers.base import Diagnosis, Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, post
 from gateway.providers.translate.locales import country_code
@@ -15,6 +14,7 @@ _ALL = Supports(
     domains=DomainLists(10, 10, together=True),
 )
 _LISTS = {"search": "data.search", "news": "data.news", "images": "data.image"}
+_WRONG_ADDRESS = "refuses this machine's IP address; check the key's restrictions"
 
 
 def build(search: Search) -> Outbound:
@@ -27,11 +27,6 @@ def build(search: Search) -> Outbound:
         filters={"region": search.country, "after": search.since, "before": search.until},
         lens={"sites_included": search.include, "sites_excluded": search.exclude},
     )
-
-
-def quirks(status: int, body: Json) -> Diagnosis | None:
-    note = "refuses this machine's IP address; check the key's restrictions"
-    return Diagnosis(Problem.AUTH, note) if status == 403 else None
 
 
 PROVIDER = Adapter(
@@ -48,5 +43,5 @@ PROVIDER = Adapter(
         imageWidth="image.width",
         imageHeight="image.height",
     ),
-    quirks=quirks,
+    statuses={403: Diagnosis(Problem.AUTH, _WRONG_ADDRESS)},
 )

@@ -4,8 +4,8 @@ from typing import Any
 
 from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
-from gateway.providers.translate.adapter import Adapter, Outbound, post
-from gateway.providers.translate.rows import dig, objects, rows
+from gateway.providers.translate.adapter import Adapter, Outbound, by_code, post
+from gateway.providers.translate.rows import objects, rows
 from gateway.providers.translate.search import Dates, DomainLists, Search, Supports
 
 _CODES = {
@@ -34,10 +34,6 @@ def read(data: Any, search: Search) -> list[Json]:
     return rows(pages, search, title="name", snippet="content")
 
 
-def quirks(status: int, body: Json) -> Problem | None:
-    return _CODES.get(str(dig(body, "error.code")))
-
-
 PROVIDER = Adapter(
     name="linkup",
     base_url="https://api.linkup.so",
@@ -49,5 +45,5 @@ PROVIDER = Adapter(
     },
     build=build,
     read=read,
-    quirks=quirks,
+    quirks=by_code("error.code", _CODES),
 )

@@ -11,6 +11,11 @@ from gateway.providers.translate.search import Search, Supports
 
 # `!g` picks an engine, `!!g` redirects to another site, `:de` and `<3` change settings.
 _COMMAND = re.compile(r"(?<!\S)(?=!!|[!?:]\w|<\d)[!:<?]+")
+_NO_JSON = "has JSON turned off; add json to search.formats in its settings.yml"
+_LIMITER = (
+    "is refusing the gateway as a bot; set server.limiter to false in its settings.yml, "
+    "or add the gateway's address to pass_ip in its limiter.toml"
+)
 
 
 def country(gl: str, hl: str) -> str | None:
@@ -42,15 +47,6 @@ def build(search: Search) -> Outbound:
 
 
 def quirks(status: int, body: Json) -> Diagnosis | None:
-    if status == 403:
-        note = "has JSON turned off; add json to search.formats in its settings.yml"
-        return Diagnosis(Problem.AUTH, note)
-    if status == 429:
-        note = (
-            "is refusing the gateway as a bot; set server.limiter to false in its settings.yml, "
-            "or add the gateway's address to pass_ip in its limiter.toml"
-        )
-        return Diagnosis(Problem.RATE, note)
     if not body.get("results") and body.get("unresponsive_engines"):
         return Diagnosis(Problem.FAILED, "found nothing because its engines are unresponsive")
     return None
@@ -72,5 +68,6 @@ PROVIDER = Adapter(
     ),
     read_images=rows_at("results", imageUrl="img_src", thumbnailUrl="thumbnail_src"),
     options="safesearch engines categories",
+    statuses={403: Diagnosis(Problem.AUTH, _NO_JSON), 429: Diagnosis(Problem.RATE, _LIMITER)},
     quirks=quirks,
 )

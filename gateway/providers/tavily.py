@@ -3,7 +3,6 @@
 from copy import replace
 from datetime import date, timedelta
 
-from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
 from gateway.providers.translate.adapter import Adapter, Outbound, Scraper, post
 from gateway.providers.translate.locales import country_code
@@ -57,10 +56,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def quirks(status: int, body: Json) -> Problem | None:
-    return Problem.CREDITS if status in (432, 433) else None
-
-
 PROVIDER = Adapter(
     name="tavily",
     base_url="https://api.tavily.com",
@@ -76,5 +71,5 @@ PROVIDER = Adapter(
     ),
     scraper=Scraper(lambda url: post("/extract", urls=[url]), first, markdown="raw_content"),
     options="search_depth chunks_per_source topic country exact_match language include_favicon",
-    quirks=quirks,
+    statuses={432: Problem.CREDITS, 433: Problem.CREDITS},
 )

@@ -1,9 +1,8 @@
 """Z.ai. Its domain and time filters are documented only for another engine, so none is sent."""
 
-from gateway.core.endpoints import Json
 from gateway.providers.base import Problem
-from gateway.providers.translate.adapter import Adapter, Outbound, post
-from gateway.providers.translate.rows import dig, rows_at
+from gateway.providers.translate.adapter import Adapter, Outbound, by_code, post
+from gateway.providers.translate.rows import rows_at
 from gateway.providers.translate.search import Search, Supports
 
 _CODES = {"401": Problem.AUTH, "1001": Problem.AUTH, "1113": Problem.CREDITS}
@@ -18,10 +17,6 @@ def build(search: Search) -> Outbound:
     )
 
 
-def quirks(status: int, body: Json) -> Problem | None:
-    return _CODES.get(str(dig(body, "error.code") or body.get("code")))
-
-
 PROVIDER = Adapter(
     name="zai",
     base_url="https://api.z.ai",
@@ -29,5 +24,5 @@ PROVIDER = Adapter(
     supports={"search": Supports(max_count=50)},
     build=build,
     read=rows_at("search_result", link="link", snippet="content", date="publish_date"),
-    quirks=quirks,
+    quirks=by_code("error.code|code", _CODES),
 )

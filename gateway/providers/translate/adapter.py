@@ -62,6 +62,16 @@ def _pruned(value: Any) -> Any:
     return {name: member for name, member in members if member or member is False}
 
 
+def by_code(paths: str, problems: Mapping[str, Problem]) -> Callable[[int, Json], Problem | None]:
+    """Return `quirks` that look up a body's error code, which is at `a.b` or at `first|second`."""
+
+    def quirks(status: int, body: Json) -> Problem | None:
+        codes = (dig(body, path) for path in paths.split("|"))
+        return problems.get(str(next(filter(None, codes), None)))
+
+    return quirks
+
+
 def _flags_failure(body: Json) -> bool:
     if body.get("error") or body.get("success") is False:
         return True
