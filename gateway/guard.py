@@ -45,7 +45,8 @@ class QueryGuard:
         pause()
         if not (findings := findings_in(text, self._detectors)):
             return text
-        for _, _, kind, action in findings:
+        for finding in findings:
+            kind, action = finding.kind, finding.action
             # What is only reported leaves, and an upstream may echo it.
             self._request.private |= action is Action.REPORT
             taken = Action.BLOCK if whole and action is Action.REDACT else action

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,7 +17,7 @@ class Fate(Enum):
     UNRESOLVED = auto()
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct, frozen=True):
     """A row of the reply's main list, and what became of it."""
 
     link: str | None

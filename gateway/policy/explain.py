@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import asdict
+
 from gateway.core.endpoints import Endpoint, Json
 from gateway.policy.policy import EndpointPolicy, Policy
 from gateway.policy.verdict import Verdict, closed
@@ -26,7 +28,7 @@ def explain(policy: Policy, endpoint: Endpoint, url: str) -> Json:
         "allowed": outcome != "refused",
         "host": verdict.host,
         "reason": verdict.reason,
-        "rule": verdict.rule._asdict() if verdict.rule else None,
+        "rule": asdict(verdict.rule) if verdict.rule else None,
     }
 
 

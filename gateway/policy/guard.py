@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -28,7 +27,7 @@ class Detector(Struct, frozen=True):
     action: Action
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     start: int
     end: int
     kind: str

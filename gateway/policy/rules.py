@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import ada_url
@@ -21,7 +20,7 @@ MAX_PATH = 8192
 """The longest path that rules are tried on. A longer one matches deny rules, never allow rules."""
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     text: str
     file: str
     line: int

@@ -16,6 +16,7 @@ from gateway.cli import serving
 from gateway.config.loader import Loader
 from gateway.core.endpoints import SEARCH
 from gateway.policy.decisions import Fate
+from gateway.policy.rules import Rule
 from gateway.query import PageQuery, Query
 from gateway.runtime import Gateway
 from tests.support import until
@@ -131,7 +132,8 @@ async def test_each_step_has_its_own_outcome_and_the_audit_line_has_their_sum(se
         (OK, Fate.DELIVERED),
         (OK, Fate.CUT),
     ]
-    assert next(second.decisions[0].candidates()).verdict.rule == ("bad.example", "default.toml", 1)
+    refused = next(second.decisions[0].candidates())
+    assert refused.verdict.rule == Rule("bad.example", "default.toml", 1)
     assert [[attempt.credits for attempt in step.attempts] for step in steps] == [[], [1], [2]]
     line = gateway.last
     assert (line.status, line.credits, line.delivered, line.filtered) == (200, 3, 3, 2)
