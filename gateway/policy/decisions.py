@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from typing import Any
 
 from msgspec import Struct
 
@@ -44,6 +45,18 @@ class Decisions(Struct):
         """Record the verdict on a URL that the caller named."""
         refusals = {} if verdict.allowed else {verdict: None}
         return cls([(url, None, verdict)], delivered=int(verdict.allowed), refusals=refusals)
+
+    def ranked(self, kept: list[Any]) -> list[Any]:
+        """Sort the kept rows by rank, stably. `rows` is sorted too, to stay in step."""
+        ranks = [verdict.rank for _, _, verdict in self.rows if verdict.allowed]
+        if not any(ranks):
+            return kept
+        self.rows.sort(key=lambda row: row[2].rank)
+        rows = (kept[index] for index in sorted(range(len(kept)), key=ranks.__getitem__))
+        return [
+            {**row, "position": position} if type(row) is dict and "position" in row else row
+            for position, row in enumerate(rows, 1)
+        ]
 
     def overturn(self, link: str, verdict: Verdict) -> None:
         """Refuse a delivered row, because reading its page led to a refused URL."""

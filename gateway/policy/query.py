@@ -30,11 +30,13 @@ class Steering(Struct, frozen=True):
     def narrowed(self, narrowing: Narrowing) -> Steering:
         if self is NO_STEERING:
             return self
-        wanted = tuple(narrowing.include.hosts())
-        # If the caller's set and the policy's do not overlap, the policy's is sent.
-        allow = (intersect(wanted, self.allow) or self.allow) if self.allow else wanted
+        allow = self.allow_within(tuple(narrowing.include.hosts()))
         unwanted = tuple(domain for _, domain in sorted(narrowing.exclude.domains))
         return replace(self, allow=allow, unwanted=unwanted)
+
+    def allow_within(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+        """Narrow the allow set to a caller's. If the two do not overlap, the policy's is sent."""
+        return (intersect(wanted, self.allow) or self.allow) if self.allow else wanted
 
 
 NO_STEERING = Steering()

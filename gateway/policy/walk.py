@@ -12,7 +12,6 @@ from gateway.policy.fields import CONTAINERS, Role
 from gateway.policy.google import is_google
 from gateway.policy.hosts import breadcrumb_host, host_of
 from gateway.policy.policy import EndpointPolicy
-from gateway.policy.ranking import ranked
 from gateway.policy.verdict import LONG_LABEL, NO_SOURCE, OPAQUE, UNSOURCED, Verdict
 from gateway.policy.wrappers import shows_other_sites, unwrap
 
@@ -94,7 +93,7 @@ class Walk:
                 decisions.unresolved += self.last_refusal is OPAQUE
         decisions.filtered = len(rows) - len(kept) - decisions.unresolved
         if self.policy.pages.ranks:
-            kept = ranked(kept, decisions)
+            kept = decisions.ranked(kept)
         passing, kept = len(kept), kept[:limit][: self.policy.max_results]
         decisions.delivered, decisions.cut = len(kept), passing - len(kept)
         if self.used_breadcrumb:

@@ -6,7 +6,7 @@ from copy import replace
 from msgspec import Struct
 
 from gateway.core.errors import GatewayError
-from gateway.policy.query import MAX_QUERY, SHORT_QUERY, Steering, compose, intersect
+from gateway.policy.query import MAX_QUERY, SHORT_QUERY, Steering, compose
 from gateway.providers.translate.search import Supports
 from gateway.providers.translate.sites import Sites
 
@@ -24,8 +24,7 @@ def steer(query: str, sites: Sites, steering: Steering, supports: Supports) -> l
         deny = wider
     if not supports.operators:
         query, deny = sites.words, (*deny, *sites.exclude)
-        # The caller can only narrow. If the two sets do not overlap, the policy's is sent.
-        allow = (intersect(sites.include, allow) or allow) if allow else sites.include
+        allow = steering.allow_within(sites.include)
 
     exclude = deny if _fits(deny, lists.exclude) else ()
     if _fits(allow, lists.include):
