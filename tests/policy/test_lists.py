@@ -342,3 +342,9 @@ def test_tabs_do_not_make_a_table_of_a_hosts_file_or_a_zone():
     zone = ["a.example\tCNAME\t.", "ok.a.example\tCNAME\trpz-passthru."]
     assert not denied(zone, "https://ok.a.example/")
     assert not denied(["$TTL 2h", "\tIN\tNS\tlocalhost.", *zone], "https://ok.a.example/")
+
+
+def test_badfilter_cancels_a_rule_in_any_case():
+    assert parse(["||a.example^", "||b.example^", "||A.EXAMPLE^$BADFILTER"]).rules.hosts() == [
+        "b.example"
+    ]

@@ -488,3 +488,7 @@ async def test_a_recorded_reply_is_read_and_filtered(using, upstream, path):
     for host in [urlsplit(link).hostname for link in links[:1]]:
         others = [link for link in links if not urlsplit(link).hostname.endswith(host)]
         assert (await gateway.links(num=20, excludeDomains=[host]))[: len(others)] == others
+
+
+def test_a_provider_that_states_no_cost_is_not_read_for_one():
+    assert provider("tavily").stated_cost({"": 5}) is None

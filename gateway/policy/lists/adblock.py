@@ -18,6 +18,7 @@ _OTHER_TYPES = {
     *("popup", "popunder", "script", "image", "media", "font", "object", "other", "ping"),
     *("stylesheet", "css", "subdocument", "frame", "xmlhttprequest", "xhr", "websocket"),
 }
+_BADFILTER_ANYWHERE = re.compile("[$,]badfilter", re.IGNORECASE)
 _BADFILTER = re.compile(r"[$,]badfilter\Z|(?<=[$,])badfilter,")
 
 
@@ -49,5 +50,9 @@ def anchored(host: str, path: str, number: int) -> Pattern:
 
 def cancelled_rules(text: str) -> set[str]:
     """Return the lines that a `$badfilter` switches off, whether it is above or below them."""
-    lines = (line.strip().lower() for line in lines_of(text)) if "badfilter" in text else ()
+    lines = (
+        (line.strip().lower() for line in lines_of(text))
+        if _BADFILTER_ANYWHERE.search(text)
+        else ()
+    )
     return {_BADFILTER.sub("", line) for line in lines if _BADFILTER.search(line)}

@@ -19,7 +19,9 @@ _NUMBERS = frozenset({"imageWidth", "imageHeight"})
 
 
 def dig(data: Any, path: str) -> Any:
-    """Return the value at a dotted path, or None."""
+    """Return the value at a dotted path, or None. An empty path names nothing."""
+    if not path:
+        return None
     for name in path.split("."):
         data = data.get(name) if isinstance(data, dict) else None
     return data
