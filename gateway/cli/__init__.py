@@ -1,4 +1,8 @@
-"""The `serpgate` command. Each subcommand is a module, imported only when it is run."""
+"""The `serpgate` command: its arguments, and how a failure is shown.
+
+Each subcommand is a function of the same name, which may return an exit status. Its module is
+imported only when it is run, to keep start-up quick.
+"""
 
 import argparse
 import sys
@@ -6,9 +10,21 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gateway import __version__
+from gateway.cli.output import printable
 from gateway.core.endpoints import ENDPOINTS, HOSTS
 from gateway.core.errors import ConfigError, GatewayError
 from gateway.server.process import open_standard_streams
+
+_COMMANDS_BY_MODULE = {
+    "check": ("check", "lists"),
+    "demo": ("demo",),
+    "explain": ("explain",),
+    "history": ("history", "usage", "replay"),
+    "mcp": ("mcp",),
+    "requests": ("search", "read", "ask"),
+    "serve": ("serve",),
+    "setup": ("init", "key", "cert"),
+}
 
 
 class UsageError(Exception):
@@ -18,8 +34,10 @@ class UsageError(Exception):
 def main(argv: Sequence[str] | None = None) -> int:
     open_standard_streams()
     arguments = _parser().parse_args(argv)
+    name = arguments.command
+    module = next(module for module, names in _COMMANDS_BY_MODULE.items() if name in names)
     try:
-        return int(import_module(f"{__name__}.{arguments.command}").run(arguments))
+        return getattr(import_module(f"{__name__}.{module}"), name)(arguments) or 0
     except (ConfigError, UsageError) as error:
         print(error, file=sys.stderr)
     except GatewayError as error:
@@ -31,11 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 1
-
-
-def printable(text: object) -> str:
-    """Text from outside, unable to move the cursor or start a line."""
-    return "".join(char if char.isprintable() else " " for char in str(text))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,3 +1,6 @@
+"""The `check` and `lists` commands, which report on the operator's files."""
+
+from gateway.config.snapshot import Snapshot
 import asyncio
 from argparse import Namespace
 from collections.abc import Iterable
@@ -7,7 +10,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gateway.cli import options, printable
+from gateway.cli import options
+from gateway.cli.output import printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
 from gateway.config.routes import Upstream, origin_of
@@ -21,39 +25,66 @@ from gateway.policy.lists import RuleList
 from gateway.policy.policy import Policy
 from gateway.query import Query
 from gateway.reader.sources import may_scrape
+from gateway.records.output import timestamp
 
 EXPIRY_WARNING_DAYS = 30
 
 
-def run(arguments: Namespace) -> int:
+def check(arguments: Namespace) -> None:
     loader = options.loader(arguments)
     snapshot = loader.load(files := Files(with_secrets=not arguments.no_secrets))
-    for upstream in snapshot.upstreams.values():
-        print(
-            f"upstream {upstream.name}: {upstream.provider.name} at {origin_of(upstream.base_url)}"
-        )
+    for name, upstream in snapshot.upstreams.items():
+        print(f"upstream {name}: {upstream.provider.name} at {origin_of(upstream.base_url)}")
     for name, parsed in snapshot.policies.lists.items():
-        print(f"list {name}: {_summary(parsed)}")
+        print(f"list {name}: {_list_summary(parsed)}")
         for warning in list_warnings(parsed):
             print(f"  {warning}")
     for fault in files.held:
         print(f"warning: {printable(fault)}")
     for name, policy in snapshot.policies.by_name.items():
-        own = policy.layers[-1]
-        allow, deny = (sum(map(len, rule_sets)) for rule_sets in (own.allow, own.deny))
-        parent = f", extends {policy.layers[-2].name}" if policy.layers[1:] else ""
-        print(f"policy {name}: {allow:,} allow and {deny:,} deny rules{parent}")
-        steering = _steering(policy, snapshot.upstreams.values())
-        if steering is not None:
-            print(f"  its allow set can be sent whole to: {', '.join(steering) or 'no upstream'}")
-        reads, applied = snapshot.routes_of[name][SCRAPE], policy.enforced[SCRAPE]
-        if reads.reader_at is None and reads.upstreams and not may_scrape(reads, applied):
-            print("  warning: it can read no page; turn the reader on, or set routes.scrape")
-        for warning in warnings(policy):
-            # That warning is about operators, and a provider's own lists may be roomier.
-            routed = snapshot.routes_of[name][SEARCH].upstreams
-            if "too wide" not in warning or any(u.name not in (steering or ()) for u in routed):
-                print(f"  warning: {warning}")
+        _print_policy(name, policy, snapshot)
+    _print_clients(snapshot)
+    if not arguments.no_secrets:
+        _check_stores(snapshot, shown(loader.path))
+    print(f"{shown(loader.path)} is ok (version {snapshot.version})")
+
+
+def lists(arguments: Namespace) -> int:
+    loader, held = options.loader(arguments), False
+    subscriptions = loader.load_rules()[0].subscriptions.values()
+    if arguments.update or arguments.accept:
+        loader.refresh_now(subscriptions, accept=arguments.accept)
+    for subscription in subscriptions:
+        status = subscription.status()
+        when = timestamp(status.checked) if status.checked else "never"
+        print(printable(f"{subscription.name}: {status.rules:,} rules, checked {when}"))
+        if status.problem:
+            held = True
+            print(printable(f"  held back: it {status.problem}"))
+    if not subscriptions:
+        print("No policy has a list at a URL.")
+    return int(held)
+
+
+def _print_policy(name: str, policy: Policy, snapshot: Snapshot) -> None:
+    layer = policy.layers[-1]
+    allow, deny = (sum(map(len, rule_sets)) for rule_sets in (layer.allow, layer.deny))
+    parent = f", extends {policy.layers[-2].name}" if policy.layers[1:] else ""
+    print(f"policy {name}: {allow:,} allow and {deny:,} deny rules{parent}")
+    steering = _steerable(policy, snapshot.upstreams.values())
+    if steering is not None:
+        print(f"  its allow set can be sent whole to: {', '.join(steering) or 'no upstream'}")
+    reads, applied = snapshot.routes_of[name][SCRAPE], policy.enforced[SCRAPE]
+    if reads.reader_at is None and reads.upstreams and not may_scrape(reads, applied):
+        print("  warning: it can read no page; turn the reader on, or set routes.scrape")
+    for warning in warnings(policy):
+        # "Too wide" is about search operators. A provider's domain lists may hold more.
+        routed = snapshot.routes_of[name][SEARCH].upstreams
+        if "too wide" not in warning or any(u.name not in (steering or ()) for u in routed):
+            print(f"  warning: {warning}")
+
+
+def _print_clients(snapshot: Snapshot) -> None:
     if snapshot.anonymous is None:
         print(f"clients: {len(snapshot.by_name):,}")
     soon = datetime.now(UTC).date() + timedelta(EXPIRY_WARNING_DAYS)
@@ -65,28 +96,28 @@ def run(arguments: Namespace) -> int:
         for each in snapshot.upstreams.values():
             if not (each.cost_per_credit or each.provider.cost_field):
                 print(f"  warning: upstream {each.name} has no price, so budgets take it as free")
-    if snapshot.history and not arguments.no_secrets:
+
+
+def _check_stores(snapshot: Snapshot, file: str) -> None:
+    """Connect to the history and Redis. Being out of reach is a warning; all else is a fault."""
+    if snapshot.history:
         try:
             _open_history(snapshot.history)
             print("history: ok")
         except HistoryError as error:
             # Like Redis, a database may be reachable only from where the gateway runs.
             if UNREACHABLE not in str(error):
-                raise ConfigError([Fault(shown(loader.path), "history", str(error))]) from None
+                raise ConfigError([Fault(file, "history", str(error))]) from None
             print(f"history: warning: {error}")
-    if (url := snapshot.server.redis_url) and not arguments.no_secrets:
-        link = asyncio.run(_tried(url))
+    if url := snapshot.server.redis_url:
+        link = asyncio.run(_probe_redis(url))
         if link.fault:
-            raise ConfigError(
-                [Fault(shown(loader.path), "server.redis_url", f"Redis {link.fault}")]
-            )
+            raise ConfigError([Fault(file, "server.redis_url", f"Redis {link.fault}")])
         print("redis: ok" if link.up else "redis: warning: it cannot be reached from here")
-    print(f"{shown(loader.path)} is ok (version {snapshot.version})")
-    return 0
 
 
-def _steering(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None:
-    """Those that are sent every host of its allow set. None if it has no allow set."""
+def _steerable(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None:
+    """Name the upstreams that can be sent the policy's whole allow set. None if it has none."""
     applied, names = policy.enforced[SEARCH], []
     for upstream in upstreams if applied.steering.allow else ():
         with suppress(GatewayError):
@@ -94,12 +125,13 @@ def _steering(policy: Policy, upstreams: Iterable[Upstream]) -> list[str] | None
                 [Query(SEARCH, "x" * 40)], [applied.steering], upstream.model
             )
             sent = "".join(f"{call.body!r}{call.query}" for call in calls)
-            names += [upstream.name] * all(host in sent for host in applied.steering.allow)
+            if all(host in sent for host in applied.steering.allow):
+                names.append(upstream.name)
     return names if applied.needs_source else None
 
 
 def _open_history(storage: Storage) -> None:
-    """Open it for writing, as `serve` does. Raises HistoryError."""
+    """Open the history for writing, as `serve` does. Raises HistoryError."""
     with ExitStack() as stack:
         if not (storage.url or storage.file.exists()):
             # A file left by whoever runs this might be closed to the gateway's own user.
@@ -116,16 +148,16 @@ def _open_history(storage: Storage) -> None:
             database.run("SELECT 1 FROM serpgate_batches LIMIT 1")
 
 
-async def _tried(url: str) -> RedisLink:
+async def _probe_redis(url: str) -> RedisLink:
     link = RedisLink(url)
-    # Not yet up, so that it is given time to connect.
+    # A link that is marked as down is given time to connect.
     link.up = False
     await link.probe()
     await link.close()
     return link
 
 
-def _summary(parsed: RuleList) -> str:
+def _list_summary(parsed: RuleList) -> str:
     rules = parsed.rules
     text = f"{len(parsed) - len(rules.exceptions or ()):,} rules read"
     if parsed.column:

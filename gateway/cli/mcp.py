@@ -1,4 +1,4 @@
-"""A running gateway's MCP tools, for a host that speaks only stdio."""
+"""The `mcp` command, which relays a running gateway's tools to a host that speaks only stdio."""
 
 import asyncio
 import logging
@@ -14,14 +14,13 @@ from gateway.cli import UsageError
 TIMEOUT_SECONDS = 600
 
 
-def run(arguments: Namespace) -> int:
+def mcp(arguments: Namespace) -> None:
     if find_spec("mcp") is None:
         raise UsageError('this needs the mcp extra; install it with pip install ".[mcp]"')
     # The SDK's warnings quote the messages that caused them, queries and all.
     logging.disable()
     url = arguments.url.rstrip("/").removesuffix("/mcp") + "/mcp"
     asyncio.run(_relay(url, os.environ.get("SERPGATE_KEY", "").strip()))
-    return 0
 
 
 async def _relay(url: str, key: str) -> None:
@@ -33,7 +32,7 @@ async def _relay(url: str, key: str) -> None:
     from mcp.shared.exceptions import MCPError
 
     async def ask[T](request: Callable[[Client], Awaitable[T]]) -> T:
-        """A connection for each request, so that the gateway may restart between them."""
+        """Send one request on a new connection, so that the gateway may restart in between."""
         why = f"the gateway at {url} cannot be reached"
 
         async def note(response: httpx2.Response) -> None:

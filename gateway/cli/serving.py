@@ -1,13 +1,11 @@
-"""Running a gateway from a command: the loop, the listeners, the signals, an orderly end."""
+"""Running a gateway from a command: its listeners, its signals and an orderly stop."""
 
 import asyncio
 import logging
 import signal
-import sys
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from ssl import SSLContext
-from typing import Any
 
 from gateway.api.admin.app import admin_app
 from gateway.api.protocols import PROTOCOLS
@@ -28,14 +26,6 @@ def build(loader: Loader) -> Gateway:
     return Gateway(loader, Transport())
 
 
-def run[T](main: Coroutine[Any, Any, T]) -> T:
-    if sys.platform == "win32":
-        return asyncio.run(main)
-    import uvloop
-
-    return uvloop.run(main)
-
-
 async def serve(gateway: Gateway) -> None:
     stop = stop_signal(gateway)
     await gateway.open_ledger()
@@ -48,18 +38,17 @@ async def serve(gateway: Gateway) -> None:
 
 
 def stop_signal(gateway: Gateway) -> asyncio.Event:
-    """Set by SIGTERM or SIGINT. SIGHUP reloads."""
+    """Return an event that SIGTERM or SIGINT sets. Also make SIGHUP reload the config."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    if sys.platform != "win32":
-        loop.add_signal_handler(signal.SIGTERM, stop.set)
-        loop.add_signal_handler(signal.SIGINT, stop.set)
-        loop.add_signal_handler(signal.SIGHUP, gateway.config.reload)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_signal_handler(signal.SIGINT, stop.set)
+    loop.add_signal_handler(signal.SIGHUP, gateway.config.reload)
     return stop
 
 
 @asynccontextmanager
 async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
-    """The configured listeners by setting, drained on the way out."""
+    """Start the listeners, and drain them after the block. They are keyed by their setting."""
     listeners = _bind(gateway)
     for key, listener in listeners.items():
         await listener.start()
@@ -70,12 +59,10 @@ async def listening(gateway: Gateway) -> AsyncIterator[dict[str, Listener]]:
     finally:
         gateway.draining = True
         snapshot = gateway.config.snapshot
-        routes = (route for own in snapshot.routes_of.values() for route in own.values())
+        routes = (route for each in snapshot.routes_of.values() for route in each.values())
         longest = max((route.longest_seconds for route in routes), default=0)
-        seconds = (
-            max(longest, snapshot.answer.deadline_seconds if snapshot.model else 0)
-            + _DRAIN_MARGIN_SECONDS
-        )
+        answering = snapshot.answer.deadline_seconds if snapshot.model else 0
+        seconds = max(longest, answering) + _DRAIN_MARGIN_SECONDS
         await asyncio.gather(*(listener.drain(seconds) for listener in listeners.values()))
 
 

@@ -1,5 +1,6 @@
 """One contract for every provider, then what is particular to some, through the gateway."""
 
+from gateway.providers import provider
 from datetime import datetime
 from types import SimpleNamespace
 from urllib.parse import urlsplit

@@ -51,7 +51,7 @@ async def answer(gateway: Gateway, request: Request) -> ASGIApp:
     evidence = await gateway.answerer.gather(request, Question(query, form.context))
     if not form.stream:
         written = await gateway.answerer.write(request, evidence)
-        return reply(render(written, evidence, request), form.options)
+        return reply(render_answer(written, evidence, request), form.options)
 
     async def stream(emit: Emit) -> None:
         sources = [
@@ -61,12 +61,12 @@ async def answer(gateway: Gateway, request: Request) -> ASGIApp:
         written = await gateway.answerer.write(
             request, evidence, lambda text: emit("delta", {"text": text})
         )
-        await emit("done", render(written, evidence, request))
+        await emit("done", render_answer(written, evidence, request))
 
     return Events(stream)
 
 
-def render(written: Answer, evidence: Evidence, request: Request) -> Json:
+def render_answer(written: Answer, evidence: Evidence, request: Request) -> Json:
     sources = [
         {"n": each.n, "title": each.title, "link": each.link, "quote": each.text}
         for each in written.sources

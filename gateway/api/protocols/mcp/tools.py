@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from gateway.answers.question import Question
 from gateway.api.forms import Domains, Form, narrowing
-from gateway.api.protocols.answer import render
+from gateway.api.protocols.answer import render_answer
 from gateway.core.endpoints import ANSWER, IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
 from gateway.query import (
     DEFAULT_COUNT,
@@ -152,4 +152,4 @@ async def _read_page(gateway: Gateway, request: Request, asked: PageArguments) -
 async def _answer(gateway: Gateway, request: Request, asked: AnswerArguments) -> Json:
     question = Question(Query(SEARCH, asked.question), asked.context)
     evidence = await gateway.answerer.gather(request, question)
-    return render(await gateway.answerer.write(request, evidence), evidence, request)
+    return render_answer(await gateway.answerer.write(request, evidence), evidence, request)
