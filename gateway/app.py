@@ -14,11 +14,11 @@ from gateway.api import health, openapi
 from gateway.api.admin.app import admin_app
 from gateway.api.admission import Admission
 from gateway.api.audit import Audit
-from gateway.api.base_urls import ByHost, wrong_base_url
-from gateway.api.messages import error_response
+from gateway.api.messages import error_response, header, wrong_base_url
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.protocols import PROTOCOLS
 from gateway.config.loader import Loader, find_config
+from gateway.core.endpoints import HOSTS
 from gateway.core.errors import GatewayError
 from gateway.outbound.transport import Transport
 from gateway.runtime import Gateway
@@ -26,6 +26,8 @@ from gateway.server import process
 from gateway.server.listener import Listener
 
 log = logging.getLogger(__name__)
+
+_PREFIXES = {host: f"/{name}" for name in HOSTS.keys() - {"serper"} for host in HOSTS[name]}
 
 
 def create_app(config: str | None = None) -> Starlette:
@@ -68,7 +70,7 @@ def build_app(
         if (operation is protocol.operations[0]) is busiest
     ]
     routes += [*health.routes(gateway), openapi.route(protocols)]
-    app = Starlette(routes=routes, middleware=[Middleware(ByHost)], lifespan=lifespan)
+    app = Starlette(routes=routes, middleware=[Middleware(_route_by_host)], lifespan=lifespan)
     app.router.redirect_slashes = False
     app.router.default = _no_route(gateway, app.router, protocols)
     return app
@@ -79,12 +81,27 @@ def _route(gateway: Gateway, protocol: Protocol, path: str, operation: Operation
     return Route(path, Audit(admission, gateway, operation.name, protocol.error))
 
 
+def _route_by_host(app: ASGIApp) -> ASGIApp:
+    """Middleware that adds a vendor's prefix to the path when the Host is that vendor's."""
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            host = header(scope, b"host").partition(":")[0].lower().removesuffix(".")
+            if (prefix := _PREFIXES.get(host)) and scope["path"] not in ("/healthz", "/readyz"):
+                root = scope.get("root_path", "")
+                scope = {**scope, "path": root + prefix + scope["path"].removeprefix(root)}
+        await app(scope, receive, send)
+
+    return routed
+
+
 def _no_route(gateway: Gateway, router: Router, protocols: Sequence[Protocol]) -> ASGIApp:
+    """Build the app for unmatched paths. It retries without stray slashes, and else refuses."""
     vendors = [protocol for protocol in protocols if protocol.vendor]
     errors = {path.split("/")[1]: each.error for each in vendors for path, _ in each.paths}
 
     async def default(scope: Scope, receive: Receive, send: Send) -> None:
-        # Clients join a base URL and a path in every way, and a POST survives no redirect.
+        # Clients add slashes when they join URLs, and a redirect would lose a POST's body.
         root = scope.get("root_path", "")
         path = "/" + re.sub("//+", "/", scope["path"].removeprefix(root).strip("/"))
 

@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may."""
+"""Identifying a caller, and refusing requests from web pages or from a loop of gateways."""
 
 import re
 from base64 import b64decode
@@ -67,7 +67,7 @@ def arrived_on_loopback(scope: Scope) -> bool:
 
 
 def check_host(scope: Scope, snapshot: Snapshot) -> None:
-    """Refuse a name that a web page could have pointed at this machine."""
+    """Refuse an unknown Host, which a web page could have pointed here by DNS rebinding."""
     host = re.sub(r":\d*\Z", "", header(scope, b"host").lower()).strip("[]").removesuffix(".")
     own_address = (scope.get("server") or ("",))[0]
     named = host in _VENDORS_HOSTS or host in snapshot.server.allowed_hosts
@@ -77,6 +77,7 @@ def check_host(scope: Scope, snapshot: Snapshot) -> None:
 
 
 def check_origin(scope: Scope) -> None:
+    """Refuse a request that a browser sent for a page of another origin."""
     origin = header(scope, b"origin")
     foreign = origin and origin.partition("://")[2] != header(scope, b"host")
     if foreign or header(scope, b"sec-fetch-site") in ("cross-site", "same-site"):

@@ -1,4 +1,4 @@
-"""A response of server-sent events, which ends in an event of its own if its writer fails."""
+"""A response of server-sent events. If its writer fails, it ends with an `error` event."""
 
 from collections.abc import Awaitable, Callable
 
@@ -9,7 +9,7 @@ from gateway.api.audit import REQUEST, shown_error
 from gateway.core.endpoints import Json
 
 Emit = Callable[[str, Json], Awaitable[None]]
-"""Given the event's name, which may be empty, and its data."""
+"""Sends one event, given its name (which may be empty) and its data."""
 
 _HEADERS = [
     (b"content-type", b"text/event-stream"),

@@ -28,7 +28,8 @@ def routes(gateway: Gateway) -> list[Route]:
         ready = not gateway.draining
         if gateway.redis and gateway.redis.fault:
             report["redis_fault"] = f"Redis {gateway.redis.fault}"
-            # One that has worked before has its share to serve, and a failover may be under way.
+            # If Redis has ever worked, stay ready: this replica has its share of the limits to
+            # serve, and a failover may be under way.
             if not gateway.redis.connections:
                 ready, report["status"] = False, "misconfigured"
         if request.query_params.get("deep", "").lower() in ("true", "1"):

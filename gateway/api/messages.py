@@ -41,7 +41,7 @@ def parameters(raw: bytes, name: str = "the query string") -> dict[str, str]:
 
 
 def whole_number(value: Any) -> int:
-    """Raises ValueError, with a message that is to follow the field's name."""
+    """Parse a number of 1 or more. A ValueError's message is written to follow a field's name."""
     text = str(value).strip().removesuffix(".0")
     if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) > 0):
         raise ValueError("must be a whole number of 1 or more")
@@ -55,6 +55,11 @@ def json_response(content: Any, status: int = 200) -> Response:
 def error_response(error: GatewayError) -> Response:
     content = {"message": error.message, "statusCode": error.status, "code": error.code}
     if error.code == "wrong_base_url":
-        # Where the other vendors' clients look for a message.
+        # Other vendors' clients look for the message in these fields.
         content |= {"error": error.message, "detail": {"error": error.message}}
     return json_response(content, error.status)
+
+
+def wrong_base_url(*prefixes: str) -> GatewayError:
+    message = f"this is another vendor's request; end the base URL with {' or '.join(prefixes)}"
+    return GatewayError(400, "wrong_base_url", message)

@@ -1,4 +1,4 @@
-"""/openapi.json, from the models that check each request. It needs no key."""
+"""The /openapi.json route, built from the forms that check requests. It needs no key."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ def route(protocols: Sequence[Protocol]) -> Route:
     def document() -> Json:
         shared: Json = {}
         paths = {
-            path: _described(path, operation, protocol.vendor or "gateway", shared)
+            path: _path_item(path, operation, protocol.vendor or "gateway", shared)
             for protocol in protocols
             for path, operation in protocol.paths
         }
@@ -39,16 +39,18 @@ def route(protocols: Sequence[Protocol]) -> Route:
     return Route("/openapi.json", serve)
 
 
-def _described(path: str, operation: Operation, tag: str, shared: Json) -> Json:
+def _path_item(path: str, operation: Operation, tag: str, shared: Json) -> Json:
+    """Describe one path, and put the schemas that it refers to in `shared`."""
     form, schema = operation.form, Json(type="object")
     if isinstance(form, dict):
         schema = form
     elif form:
         schema = form.model_json_schema(ref_template="#/components/schemas/{model}")
         shared |= schema.pop("$defs", {})
+    needed = schema.get("required", ())
     parameters = [
-        {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": own}
-        for name, own in schema.get("properties", {}).items()
+        {"name": name, "in": "query", "required": name in needed, "schema": kind}
+        for name, kind in schema.get("properties", {}).items()
     ]
     inputs: Json = {
         "GET": {"parameters": parameters},

@@ -1,4 +1,4 @@
-"""What the shared middleware needs from a protocol."""
+"""How a protocol describes itself to the router and the shared middleware."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -19,26 +19,30 @@ Handler = Callable[[Gateway, Request], Awaitable[ASGIApp]]
 
 
 class Operation(Struct, frozen=True):
+    """One path of a protocol, and the handler that answers it."""
+
     path: str
     name: str
     """What the audit log and the metrics call it."""
     handler: Handler
     methods: Sequence[str] = ("POST",)
     counted: bool = True
-    """It counts as a request, before its body is read. A handler may count more."""
+    """Whether it counts against limits before its body is read. A handler may count more."""
     form: type[BaseModel] | Json | None = None
     """The model that checks its requests, or their JSON schema."""
     media_type: str = "application/json"
 
 
 class Protocol(Struct, frozen=True):
+    """An API that the gateway speaks: its paths, where its key is, and how its errors look."""
+
     operations: Sequence[Operation]
     vendor: str | None = None
-    """Whose API it is, unless that is Serper's or the gateway's own."""
+    """The vendor whose API it is. None for Serper's API and for the gateway's own."""
     prefixes: Sequence[str] = ("",)
     key: Callable[[Scope], str] = presented_key
     key_field: str | None = None
-    """Where in the body the key may be, when `key` finds none."""
+    """The field of the body that may hold the key, when `key` finds none."""
     error: Callable[[GatewayError], Response] = error_response
 
     @property

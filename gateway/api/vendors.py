@@ -1,4 +1,4 @@
-"""What the replies of the other vendors' protocols share."""
+"""What the replies of the vendors' protocols share, other than Serper's."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,6 +17,7 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def reply(content: Json, ignored: Iterable[str]) -> Response:
+    """Build a JSON response, with a header that names the fields which had no effect."""
     response = json_response(content)
     if names := sorted({name if _PLAIN_NAME.fullmatch(name) else "other" for name in ignored}):
         response.headers["x-gateway-ignored"] = ", ".join(names[:_MAX_IGNORED])
@@ -24,20 +25,21 @@ def reply(content: Json, ignored: Iterable[str]) -> Response:
 
 
 def ignored_in(result: Result, names: Mapping[Feature, str]) -> list[str]:
-    """`names` has the vendor's field for each feature."""
+    """List the fields that the search ignored. `names` has the vendor's field for each feature."""
     features = (each for each in result.origin.ignored if each is not Feature.STEERING)
     return [each if isinstance(each, str) else names[each] for each in features]
 
 
 def score(rank: int) -> float:
+    """Make up a relevance score, which falls from 1 as the rank grows."""
     return 10 / (10 + rank)
 
 
 def iso_date(text: str) -> str | None:
-    """Clients parse these fields, and would fail on "2 days ago"."""
+    """Return the text only if it is an ISO date. Clients parse it, and fail on "2 days ago"."""
     return text if text and _ISO_DAY.match(text) else None
 
 
 def status_of(error: GatewayError) -> int:
-    """Serper alone answers a wrong key with a 403."""
+    """Return an error's status. A wrong key is a 401 here, since only Serper uses 403 for it."""
     return 401 if error.code == "unauthorized" else error.status

@@ -7,7 +7,7 @@ from copy import replace
 
 import orjson
 
-from gateway.api.protocols.serper_fields import parse_query
+from gateway.api.protocols.serper import parse_query
 from gateway.cli import UsageError, options
 from gateway.cli.output import print_json, printable
 from gateway.config.routes import Upstream

@@ -12,8 +12,7 @@ import uvloop
 
 from gateway.answers.question import Answer, Evidence, Question
 from gateway.api.protocols.answer import render_answer
-from gateway.api.protocols.serper import render_page, render_result
-from gateway.api.protocols.serper_fields import parse_query
+from gateway.api.protocols.serper import parse_query, render_page, render_result
 from gateway.cli import UsageError, options, serving
 from gateway.cli.output import print_json, printable
 from gateway.config.snapshot import Client

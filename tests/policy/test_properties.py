@@ -6,7 +6,7 @@ import upa_url
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.api.protocols.serper_fields import parse_items
+from gateway.api.protocols.serper import parse_items
 from gateway.core.endpoints import ENDPOINTS, SEARCH
 from gateway.core.errors import GatewayError
 from gateway.policy.hosts import host_of, normalize_domain

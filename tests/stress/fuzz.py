@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["gateway"]):
     from gateway.answers.citations import Citations
     from gateway.answers.question import Source
     from gateway.api.protocols import PROTOCOLS
-    from gateway.api.protocols.serper_fields import parse_query
+    from gateway.api.protocols.serper import parse_query
     from gateway.core.endpoints import ENDPOINTS
     from gateway.core.errors import GatewayError
     from gateway.policy.addresses import literal_address, points_inward

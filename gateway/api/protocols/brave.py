@@ -18,7 +18,7 @@ from gateway.request import Request
 from gateway.result import Row
 from gateway.runtime import Gateway
 
-_NAMES = {Feature.COUNTRY: "country", Feature.LANGUAGE: "search_lang", Feature.DATES: "freshness"}
+_FIELDS = {Feature.COUNTRY: "country", Feature.LANGUAGE: "search_lang", Feature.DATES: "freshness"}
 _LANGUAGES = {"jp": "ja", "zh-hans": "zh-cn", "zh-hant": "zh-tw", "nb": "no"}
 _CODES = {
     "unauthorized": "SUBSCRIPTION_TOKEN_INVALID",
@@ -53,24 +53,26 @@ async def search(endpoint: Endpoint, gateway: Gateway, request: Request) -> Resp
         extras=form.options,
     )
     (result,) = await gateway.searcher.search(request, [query])
-    rows = [_shown(row, endpoint) for row in result.rows]
+    rows = [_render_row(row, endpoint) for row in result.rows]
     content: Json = {"type": endpoint.name, "query": {"original": form.q}}
-    content |= (
-        {"web": {"type": "search", "results": rows}} if endpoint is SEARCH else {"results": rows}
-    )
-    return reply(content, ignored_in(result, _NAMES))
+    if endpoint is SEARCH:
+        content["web"] = {"type": "search", "results": rows}
+    else:
+        content["results"] = rows
+    return reply(content, ignored_in(result, _FIELDS))
 
 
 def _dates(freshness: str) -> Recency | None:
+    """Parse a period such as `pw`, or a range such as `2027-01-01to2027-01-31`."""
     if "to" not in freshness:
-        return recency(freshness[1:], None, None)
+        return recency(freshness[1:])
     try:
         return recency(None, *map(date.fromisoformat, freshness.split("to")))
     except ValueError:
         raise bad_request("freshness: a day in it is not a date") from None
 
 
-def _shown(row: Row, endpoint: Endpoint) -> Json:
+def _render_row(row: Row, endpoint: Endpoint) -> Json:
     shown: Json = {"title": row.title, "url": row.link, "description": row.snippet}
     if row.date:
         shown["age"] = row.date

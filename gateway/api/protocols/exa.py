@@ -9,8 +9,8 @@ from starlette.types import ASGIApp
 
 from gateway.answers.question import Answer, Question
 from gateway.api.events import Emit, Events
-from gateway.api.forms import Count, Day, Domains, Form, Text, narrowing, recency
-from gateway.api.messages import json_response, parse_json
+from gateway.api.forms import Count, Day, Domains, Form, Text, recency
+from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, iso_date, reply, score, status_of
 from gateway.config.schema import one_or_more
@@ -23,7 +23,7 @@ from gateway.request import Request
 from gateway.runtime import Gateway
 
 MAX_PAGES = 20
-_NAMES = {Feature.COUNTRY: "userLocation", Feature.DATES: "startPublishedDate"}
+_FIELDS = {Feature.COUNTRY: "userLocation", Feature.DATES: "startPublishedDate"}
 
 
 class ExaExcerpt(Form):
@@ -31,13 +31,14 @@ class ExaExcerpt(Form):
     query: Text | None = None
 
 
-def _switched(value: Any) -> Any:
+def _expand_flag(value: Any) -> Any:
+    """Read `true` as an excerpt with no options, and `false` as no excerpt."""
     return {} if value is True else None if value is False else value
 
 
 class ExaContents(Form):
-    text: Annotated[ExaExcerpt | None, BeforeValidator(_switched)] = None
-    highlights: Annotated[ExaExcerpt | None, BeforeValidator(_switched)] = None
+    text: Annotated[ExaExcerpt | None, BeforeValidator(_expand_flag)] = None
+    highlights: Annotated[ExaExcerpt | None, BeforeValidator(_expand_flag)] = None
     # The SDKs ask for text on every plain search, so one slow site must not hold it for long.
     livecrawlTimeout: int = Field(default=4000, ge=1, le=300_000)
 
@@ -66,7 +67,7 @@ class ExaAnswer(Form):
 
 
 async def search(gateway: Gateway, request: Request) -> Response:
-    form = ExaSearch.of(parse_json(request.body))
+    form = ExaSearch.from_body(request)
     options, wanted, place = form.options, form.contents, form.userLocation
     is_news = options.get("category") == "news" and options.pop("category")
     if isinstance(place, dict):
@@ -79,9 +80,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         form.numResults,
         country=place.lower() if isinstance(place, str) else None,
         dates=recency(None, form.startPublishedDate, form.endPublishedDate),
-        narrowing=await narrowing(
-            ("includeDomains", form.includeDomains), ("excludeDomains", form.excludeDomains)
-        ),
+        narrowing=await form.narrowing("includeDomains", "excludeDomains"),
         read_pages=MAX_PAGES if reads else 0,
         read_seconds=wanted.livecrawlTimeout / 1000 if wanted else None,
         page_text=PageText.MARKDOWN,
@@ -89,7 +88,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         extras=options,
     )
     (result,) = await gateway.searcher.search(request, [query])
-    rows, ignored = [], ignored_in(result, _NAMES)
+    rows, ignored = [], ignored_in(result, _FIELDS)
     for rank, row in enumerate(result.rows):
         shown = {"id": row.link, "url": row.link, "title": row.title, "score": score(rank)}
         shown |= {"publishedDate": iso_date(row.date)}
@@ -103,7 +102,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
 
 
 async def contents(gateway: Gateway, request: Request) -> Response:
-    form = ExaPages.of(parse_json(request.body))
+    form = ExaPages.from_body(request)
     form.text = form.text or (None if form.highlights else ExaExcerpt())
     await request.count(len(form.urls))
     queries = [PageQuery(url, extras={"includeMarkdown": True}) for url in form.urls]
@@ -121,39 +120,35 @@ async def contents(gateway: Gateway, request: Request) -> Response:
 
 
 async def answer(gateway: Gateway, request: Request) -> ASGIApp:
-    form = ExaAnswer.of(parse_json(request.body))
+    form = ExaAnswer.from_body(request)
     evidence = await gateway.answerer.gather(request, Question(Query(SEARCH, form.query)))
-    # Its citations have no numbers, only places in a list.
+    # Exa's citations have no numbers, so markers must match their places in the list.
     write = partial(gateway.answerer.write, request, evidence, renumber=True)
     if not form.stream:
         written = await write()
-        return reply({"answer": written.text, **_citations(written, form)}, form.options)
+        return reply({"answer": written.text, "citations": _citations(written, form)}, form.options)
 
     async def stream(emit: Emit) -> None:
         written = await write(lambda text: emit("", {"choices": [{"delta": {"content": text}}]}))
-        await emit("", _citations(written, form))
+        await emit("", {"citations": _citations(written, form)})
 
     return Events(stream)
 
 
-def _citations(written: Answer, form: ExaAnswer) -> Json:
-    return {
-        "citations": [
-            {"id": each.link, "url": each.link, "title": each.title}
-            | ({"text": each.text} if form.text else {})
-            for each in written.sources
-        ]
-    }
+def _citations(written: Answer, form: ExaAnswer) -> list[Json]:
+    return [
+        {"id": each.link, "url": each.link, "title": each.title}
+        | ({"text": each.text} if form.text else {})
+        for each in written.sources
+    ]
 
 
 async def _excerpts(text: str, wanted: ExaContents, question: str) -> Json:
     shown: Json = {"text": text[: wanted.text.maxCharacters]} if wanted.text else {}
     if asked := wanted.highlights:
         limit = asked.maxCharacters or DEFAULT_CHARACTERS
-        best = await in_turns(
-            partial(best_passages, text, asked.query or question, limit), len(text)
-        )
-        shown["highlights"] = best.split(GAP)
+        choose = partial(best_passages, text, asked.query or question, limit)
+        shown["highlights"] = (await in_turns(choose, len(text))).split(GAP)
     return shown
 
 

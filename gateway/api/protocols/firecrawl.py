@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from starlette.responses import Response
 
-from gateway.api.forms import Count, Domains, Form, Text, narrowing
-from gateway.api.messages import json_response, parse_json
+from gateway.api.forms import Count, Domains, Form, Text
+from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, status_of
 from gateway.core.endpoints import ENDPOINTS, SCRAPE, SEARCH, Json
@@ -19,15 +19,17 @@ from gateway.result import Row
 from gateway.runtime import Gateway
 
 MAX_PAGES = 20
-_NAMES = {Feature.COUNTRY: "country", Feature.DATES: "tbs"}
-_named = BeforeValidator(lambda value: value.get("type") if isinstance(value, dict) else value)
+_FIELDS = {Feature.COUNTRY: "country", Feature.DATES: "tbs"}
+# A format or a source is given as "name" or as {"type": "name"}.
+_type_name = BeforeValidator(lambda value: value.get("type") if isinstance(value, dict) else value)
 
 
 class FirecrawlFormats(Form):
-    formats: Sequence[Annotated[str, _named]] = Field(default=("markdown",), max_length=20)
+    formats: Sequence[Annotated[str, _type_name]] = Field(default=("markdown",), max_length=20)
 
-    def ignored(self, *given: str) -> list[str]:
-        return [*self.options, *(f"formats.{name}" for name in self.formats if name not in given)]
+    def ignored(self, *served: str) -> list[str]:
+        """List the unknown options, and the formats that were asked for but not served."""
+        return [*self.options, *(f"formats.{name}" for name in self.formats if name not in served)]
 
 
 class FirecrawlScrape(FirecrawlFormats):
@@ -38,7 +40,7 @@ class FirecrawlScrape(FirecrawlFormats):
 class FirecrawlSearch(Form):
     query: Text
     limit: Count = 5
-    sources: Sequence[Annotated[Literal["web", "news", "images"], _named]] = ("web",)
+    sources: Sequence[Annotated[Literal["web", "news", "images"], _type_name]] = ("web",)
     includeDomains: Domains = ()
     excludeDomains: Domains = ()
     tbs: Text | None = None
@@ -48,11 +50,9 @@ class FirecrawlSearch(Form):
 
 
 async def search(gateway: Gateway, request: Request) -> Response:
-    form = FirecrawlSearch.of(parse_json(request.body))
+    form = FirecrawlSearch.from_body(request)
     sources, reading = dict.fromkeys(form.sources), form.scrapeOptions
-    narrowed = await narrowing(
-        ("includeDomains", form.includeDomains), ("excludeDomains", form.excludeDomains)
-    )
+    narrowed = await form.narrowing("includeDomains", "excludeDomains")
     await request.count(len(sources))
     dates, only_dates = parse_tbs(form.tbs) if form.tbs else (None, True)
     data, ignored = {}, [] if only_dates else ["tbs"]
@@ -71,30 +71,28 @@ async def search(gateway: Gateway, request: Request) -> Response:
             extras=form.options,
         )
         (result,) = await gateway.searcher.search(request, [query])
-        data[source] = [_shown(row, rank, source) for rank, row in enumerate(result.rows, 1)]
-        ignored += ignored_in(result, _NAMES)
+        data[source] = [_render_row(row, rank, source) for rank, row in enumerate(result.rows, 1)]
+        ignored += ignored_in(result, _FIELDS)
     ignored += [f"scrapeOptions.{name}" for name in reading.ignored("markdown")] if reading else []
     return reply({"success": True, "data": data}, ignored)
 
 
-def _shown(row: Row, rank: int, source: str) -> Json:
+def _render_row(row: Row, rank: int, source: str) -> Json:
     shown: Json = {"url": row.link, "title": row.title, "position": rank}
     if source == "images":
         return shown | {"imageUrl": row.image_url}
     shown |= {"description": row.snippet} if source == "web" else {"snippet": row.snippet}
     if row.date:
         shown["date"] = row.date
-    # The SDK takes any row with this key, even a null one, for a document.
+    # The SDK takes any row with a `markdown` key, even a null one, for a document.
     if row.content:
-        shown |= {
-            "markdown": row.content,
-            "metadata": {"title": row.title, "sourceURL": row.link, "url": row.link},
-        }
+        shown["markdown"] = row.content
+        shown["metadata"] = {"title": row.title, "sourceURL": row.link, "url": row.link}
     return shown
 
 
 async def scrape(gateway: Gateway, request: Request) -> Response:
-    form = FirecrawlScrape.of(parse_json(request.body))
+    form = FirecrawlScrape.from_body(request)
     extras = {"includeMarkdown": True} | ({"includeLinks": True} if "links" in form.formats else {})
     (page,) = await gateway.reader.read(request, [PageQuery(form.url, extras=extras)])
     metadata = {"title": page.title, "sourceURL": form.url, "url": page.url, "statusCode": 200}

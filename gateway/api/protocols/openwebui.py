@@ -4,7 +4,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from gateway.api.forms import Form, Text
-from gateway.api.messages import json_response, parse_json
+from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
 from gateway.core.endpoints import SEARCH
 from gateway.query import DEFAULT_COUNT, Query, count_for
@@ -18,7 +18,7 @@ class OpenWebUiSearch(Form):
 
 
 async def search(gateway: Gateway, request: Request) -> Response:
-    form = OpenWebUiSearch.of(parse_json(request.body))
+    form = OpenWebUiSearch.from_body(request)
     query = Query(SEARCH, form.query, count_for(form.count), form.count)
     (result,) = await gateway.searcher.search(request, [query])
     rows = [{"link": row.link, "title": row.title, "snippet": row.snippet} for row in result.rows]

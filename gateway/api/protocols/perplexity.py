@@ -6,19 +6,20 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from starlette.responses import Response
 
-from gateway.api.forms import Domains, Form, Text, narrowing, recency
-from gateway.api.messages import json_response, parse_json
+from gateway.api.forms import Domains, Form, Text, parse_domains, recency
+from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, status_of
 from gateway.config.schema import one_or_more
 from gateway.core.endpoints import SEARCH
 from gateway.core.errors import GatewayError
+from gateway.policy.narrowing import narrowing_of
 from gateway.providers.tbs import american_day
 from gateway.query import Feature, Query, count_for
 from gateway.request import Request
 from gateway.runtime import Gateway
 
-_NAMES = {
+_FIELDS = {
     Feature.COUNTRY: "country",
     Feature.LANGUAGE: "search_language_filter",
     Feature.DATES: "search_recency_filter",
@@ -38,17 +39,15 @@ class PerplexitySearch(Form):
 
 
 async def search(gateway: Gateway, request: Request) -> Response:
-    form = PerplexitySearch.of(parse_json(request.body))
-    options, languages, domains = (
-        form.options,
-        form.search_language_filter,
-        form.search_domain_filter,
-    )
+    form = PerplexitySearch.from_body(request)
+    options, languages = form.options, form.search_language_filter
     if len(languages) > 1:
         options["search_language_filter"] = languages
-    narrowed = await narrowing(
-        ("search_domain_filter", [each for each in domains if not each.startswith("-")]),
-        ("search_domain_filter", [each[1:] for each in domains if each.startswith("-")]),
+    include = [each for each in form.search_domain_filter if not each.startswith("-")]
+    exclude = [each[1:] for each in form.search_domain_filter if each.startswith("-")]
+    narrowed = narrowing_of(
+        await parse_domains("search_domain_filter", include),
+        await parse_domains("search_domain_filter", exclude),
     )
     days = form.search_after_date_filter, form.search_before_date_filter
     await request.count(len(form.query))
@@ -75,7 +74,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         for row in result.rows
     ]
     content = {"id": request.id, "object": "search", "results": rows}
-    return reply(content, ignored_in(results[0], _NAMES))
+    return reply(content, ignored_in(results[0], _FIELDS))
 
 
 def _error(error: GatewayError) -> Response:

@@ -15,9 +15,9 @@ from gateway.query import Feature, Query
 from gateway.request import Request
 from gateway.runtime import Gateway
 
-_NAMES = {Feature.COUNTRY: "language", Feature.LANGUAGE: "language", Feature.DATES: "time_range"}
+_FIELDS = {Feature.COUNTRY: "language", Feature.LANGUAGE: "language", Feature.DATES: "time_range"}
 _CATEGORIES = {"general": SEARCH} | {name: ENDPOINTS[name] for name in ("news", "images", "videos")}
-_LISTS = ("answers", "corrections", "infoboxes", "suggestions", "unresponsive_engines")
+_UNUSED = ("answers", "corrections", "infoboxes", "suggestions", "unresponsive_engines")
 
 
 class SearxngSearch(Form):
@@ -41,7 +41,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         page=form.pageno if form.pageno > 1 else None,
         country=country if len(country) == 2 else None,
         language=None if language in ("all", "auto") else language,
-        dates=recency(form.time_range, None, None),
+        dates=recency(form.time_range),
         vendor="searxng",
         extras=options,
     )
@@ -55,7 +55,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         for rank, row in enumerate(result.rows)
     ]
     content = {"query": form.q, "number_of_results": len(rows), "results": rows}
-    return reply(content | dict.fromkeys(_LISTS, ()), ignored_in(result, _NAMES))
+    return reply(content | dict.fromkeys(_UNUSED, ()), ignored_in(result, _FIELDS))
 
 
 PROTOCOL = Protocol(

@@ -7,8 +7,8 @@ from pydantic import Field
 from starlette.responses import Response
 
 from gateway.answers.question import Question
-from gateway.api.forms import Day, Domains, Form, Text, narrowing, recency
-from gateway.api.messages import json_response, parse_json
+from gateway.api.forms import Day, Domains, Form, Text, recency
+from gateway.api.messages import json_response
 from gateway.api.protocol import Operation, Protocol
 from gateway.api.vendors import ignored_in, reply, score, status_of
 from gateway.config.schema import one_or_more
@@ -19,8 +19,8 @@ from gateway.query import Feature, PageQuery, PageText, Query, Recency, count_fo
 from gateway.request import Request
 from gateway.runtime import Gateway
 
-_CODES = {name: code.lower() for code, name in COUNTRIES.items()}
-_NAMES = {Feature.COUNTRY: "country", Feature.DATES: "time_range"}
+_COUNTRY_CODES = {name: code.lower() for code, name in COUNTRIES.items()}
+_FIELDS = {Feature.COUNTRY: "country", Feature.DATES: "time_range"}
 _CHUNK_CHARACTERS = 500
 
 
@@ -50,11 +50,11 @@ class TavilyExtract(Form):
 
 
 async def search(gateway: Gateway, request: Request) -> Response:
-    started, form = time.monotonic(), TavilySearch.of(parse_json(request.body))
+    started, form = time.monotonic(), TavilySearch.from_body(request)
     options, limit = form.options, form.max_results or 5
-    include, country = form.include_domains, _CODES.get((form.country or "").lower())
+    country = _COUNTRY_CODES.get((form.country or "").lower())
     if form.include_domains_mode == "prefer":
-        include, options["include_domains_mode"] = (), "prefer"
+        form.include_domains, options["include_domains_mode"] = (), "prefer"
     if form.country and not country:
         options["country"] = form.country
     if form.topic == "finance":
@@ -67,6 +67,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
         options["include_answer"] = True
     # Clients send `days` unasked, and Tavily reads it only for news.
     days = Recency("d", form.days) if form.days and form.topic == "news" else None
+    as_markdown = form.include_raw_content in (True, "markdown")
     query = Query(
         NEWS if form.topic == "news" else SEARCH,
         form.query,
@@ -74,13 +75,9 @@ async def search(gateway: Gateway, request: Request) -> Response:
         limit,
         country=country,
         dates=recency(form.time_range, form.start_date, form.end_date) or days,
-        narrowing=await narrowing(
-            ("include_domains", include), ("exclude_domains", form.exclude_domains)
-        ),
+        narrowing=await form.narrowing("include_domains", "exclude_domains"),
         read_pages=pages,
-        page_text=PageText.MARKDOWN
-        if form.include_raw_content in (True, "markdown")
-        else PageText.PLAIN,
+        page_text=PageText.MARKDOWN if as_markdown else PageText.PLAIN,
         vendor="tavily",
         extras=options,
     )
@@ -93,14 +90,14 @@ async def search(gateway: Gateway, request: Request) -> Response:
     ]
     content: Json = {"query": form.query, "answer": None, "images": [], "results": rows}
     if answers:
-        # It is written from these rows, so its markers are their positions.
+        # The answer is written from these rows, so its citation markers are their positions.
         evidence = await gateway.answerer.choose(request, Question(result.query), result.rows, ())
         content["answer"] = (await gateway.answerer.write(request, evidence)).text
-    return reply(content | _receipt(request, started), ignored_in(result, _NAMES))
+    return reply(content | _timing_and_id(request, started), ignored_in(result, _FIELDS))
 
 
 async def extract(gateway: Gateway, request: Request) -> Response:
-    started, form = time.monotonic(), TavilyExtract.of(parse_json(request.body))
+    started, form = time.monotonic(), TavilyExtract.from_body(request)
     await request.count(len(form.urls))
     limit = form.chunks_per_source * _CHUNK_CHARACTERS if form.query else None
     extras = {"includeMarkdown": form.format == "markdown"}
@@ -114,10 +111,10 @@ async def extract(gateway: Gateway, request: Request) -> Response:
                 {"url": url, "title": page.title, "raw_content": page.markdown, "images": []}
             )
     content = {"results": rows, "failed_results": failed}
-    return reply(content | _receipt(request, started), form.options)
+    return reply(content | _timing_and_id(request, started), form.options)
 
 
-def _receipt(request: Request, started: float) -> Json:
+def _timing_and_id(request: Request, started: float) -> Json:
     seconds = round(time.monotonic() - started, 3)
     return {"response_time": seconds, "request_id": request.id}
 

@@ -1,4 +1,4 @@
-"""MCP. The SDK takes a second to import, so that waits for the first request."""
+"""The /mcp route. The SDK takes a second to import, so it is loaded by the first request."""
 
 import asyncio
 from functools import partial
@@ -27,7 +27,7 @@ async def answer(gateway: Gateway, request: Request) -> ASGIApp:
 
 
 async def _serve(gateway: Gateway, scope: Scope, receive: Receive, send: Send) -> None:
-    # The protocol asks for both checks, with or without a key.
+    # The MCP specification asks for both checks, with or without a key.
     access.check_host(scope, scope[REQUEST].snapshot)
     access.check_origin(scope)
     if gateway not in _servers:

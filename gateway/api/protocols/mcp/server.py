@@ -1,4 +1,4 @@
-"""The SDK's server, stateless, so that any replica can answer any request."""
+"""The MCP SDK's server. It is stateless, so that any replica can answer any request."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ _SCHEMAS = {name: tool.arguments.model_json_schema() for name, tool in TOOLS.ite
 
 class McpServer:
     def __init__(self, gateway: Gateway) -> None:
-        # Its warnings quote the messages that caused them, queries and all.
+        # The SDK's warnings quote the messages that caused them, queries and all.
         logging.getLogger("mcp").setLevel(logging.CRITICAL)
         self._gateway = gateway
         server = Server(
@@ -45,12 +45,12 @@ class McpServer:
             await asyncio.Event().wait()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_noted(message: Message) -> None:
+        async def send_noting_errors(message: Message) -> None:
             if message.get("status", 200) >= 400:
                 scope[REQUEST].error = GatewayError(message["status"], "mcp_error", "")
             await send(message)
 
-        await self._sessions.handle_request(scope, receive, send_noted)
+        await self._sessions.handle_request(scope, receive, send_noting_errors)
 
     async def _call_tool(
         self, sdk: _SdkContext, params: types.CallToolRequestParams

@@ -6,7 +6,7 @@ from msgspec import Struct
 from pydantic import ConfigDict, Field
 
 from gateway.answers.question import Question
-from gateway.api.forms import Domains, Form, narrowing
+from gateway.api.forms import Domains, Form, recency
 from gateway.api.protocols.answer import render_answer
 from gateway.core.endpoints import ANSWER, IMAGES, NEWS, SCRAPE, SEARCH, Endpoint, Json
 from gateway.query import (
@@ -15,7 +15,6 @@ from gateway.query import (
     MAX_TEXT,
     PageQuery,
     Query,
-    Recency,
     count_for,
 )
 from gateway.reader.sources import may_scrape
@@ -26,9 +25,11 @@ from gateway.runtime import Gateway
 MAX_PAGE_CHARACTERS = 50_000
 
 
-class SearchArguments(Form):
+class Arguments(Form):
     model_config = ConfigDict(extra="forbid")
 
+
+class SearchArguments(Arguments):
     query: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="What to search for.")
     max_results: int = Field(default=DEFAULT_COUNT, ge=1, le=20)
     time_range: Literal["hour", "day", "week", "month", "year"] | None = Field(
@@ -47,9 +48,7 @@ class WebArguments(SearchArguments):
     )
 
 
-class PageArguments(Form):
-    model_config = ConfigDict(extra="forbid")
-
+class PageArguments(Arguments):
     url: str = Field(pattern=r"\S", max_length=MAX_TEXT, description="The page's http(s) URL.")
     query: str | None = Field(
         default=None, max_length=MAX_TEXT, description="Give only the passages that answer this."
@@ -58,9 +57,7 @@ class PageArguments(Form):
     start_index: int = Field(default=0, ge=0, description="The next_index of an earlier read.")
 
 
-class AnswerArguments(Form):
-    model_config = ConfigDict(extra="forbid")
-
+class AnswerArguments(Arguments):
     question: str = Field(pattern=r"\S", max_length=MAX_TEXT)
     context: str = Field(default="", max_length=MAX_TEXT, description="What the question assumes.")
 
@@ -71,10 +68,9 @@ class Tool(Struct, frozen=True):
     arguments: type[SearchArguments | PageArguments | AnswerArguments] = SearchArguments
 
     def offered(self, request: Request) -> bool:
-        used, policies = (
-            SEARCH if self.endpoint is ANSWER else self.endpoint,
-            request.client.policy.enforced,
-        )
+        """Whether the caller's policy permits this tool, and something is there to serve it."""
+        used = SEARCH if self.endpoint is ANSWER else self.endpoint
+        policies = request.client.policy.enforced
         route = request.routes[used]
         vendors = route.upstreams if used is not SCRAPE or may_scrape(route, policies[used]) else ()
         served = bool(vendors) or route.reader_at is not None
@@ -113,26 +109,21 @@ TOOLS = {
 async def _search(
     gateway: Gateway, request: Request, endpoint: Endpoint, asked: SearchArguments
 ) -> Json:
-    limit, dates = asked.max_results, Recency(asked.time_range[0]) if asked.time_range else None
-    pages = asked.read_pages if isinstance(asked, WebArguments) else 0
-    narrowed = await narrowing(
-        ("include_domains", asked.include_domains), ("exclude_domains", asked.exclude_domains)
-    )
     query = Query(
         endpoint,
         asked.query,
-        count_for(limit),
-        limit,
-        dates=dates,
-        narrowing=narrowed,
-        read_pages=pages,
+        count_for(asked.max_results),
+        asked.max_results,
+        dates=recency(asked.time_range),
+        narrowing=await asked.narrowing("include_domains", "exclude_domains"),
+        read_pages=asked.read_pages if isinstance(asked, WebArguments) else 0,
     )
     (result,) = await gateway.searcher.search(request, [query])
-    results = [_shown(row, endpoint) for row in result.rows]
+    results = [_render_row(row, endpoint) for row in result.rows]
     return {"query": asked.query, "total_results": len(results), "results": results}
 
 
-def _shown(row: Row, endpoint: Endpoint) -> Json:
+def _render_row(row: Row, endpoint: Endpoint) -> Json:
     fields = {"title": row.title, "url": row.link, "snippet": row.snippet, "date": row.date}
     fields |= {"source": row.source, "image_url": row.image_url if endpoint is IMAGES else ""}
     fields |= {"content": row.content}
