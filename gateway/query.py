@@ -1,7 +1,6 @@
 """What is asked for: a search, or a page."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
 from typing import Any
@@ -38,15 +37,14 @@ class PageText(Enum):
     MARKDOWN = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Recency:
+class Recency(Struct, frozen=True):
     """The past `amount` of a `unit` (h, d, w, m or y), or else a range of days."""
 
     unit: str | None = None
     amount: int = 1
     since: date | None = None
     until: date | None = None
-    tbs: str | None = field(default=None, compare=False)
+    tbs: str | None = None
     """How a caller spelt it in Google's syntax, so that Serper gets it unchanged."""
 
 
@@ -70,7 +68,7 @@ class Query(Struct, frozen=True):
     """A wait for those pages that is shorter than the reader's own."""
     page_text: PageText = PageText.PASSAGES
     max_characters: int | None = None
-    """Of that text, for each row."""
+    """The most of that text for each row."""
     safe: bool = False
     """The policy forces safe search."""
     redacted: int = 0
@@ -84,7 +82,7 @@ class PageQuery(Struct, frozen=True):
     url: str
     narrowing: Narrowing | None = None
     question: str | None = None
-    """With one, the text is the passages that best answer it."""
+    """If it is given, the text is the passages that best answer it."""
     max_characters: int | None = None
     start: int = 0
     extras: Mapping[str, Any] = {}
@@ -92,5 +90,5 @@ class PageQuery(Struct, frozen=True):
 
 
 def count_for(limit: int) -> int | None:
-    """A whole page is asked for however few rows are wanted, since the filter will thin it."""
+    """Return how many rows to ask for: at least a whole page, since the filter will thin it."""
     return limit if limit > DEFAULT_COUNT else None

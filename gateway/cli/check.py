@@ -1,6 +1,5 @@
 """The `check` and `lists` commands, which report on the operator's files."""
 
-from gateway.config.snapshot import Snapshot
 import asyncio
 from argparse import Namespace
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ from gateway.cli.output import printable
 from gateway.config.clients import has_expired
 from gateway.config.files import Files, shown
 from gateway.config.routes import Upstream, origin_of
-from gateway.config.snapshot import Storage
+from gateway.config.snapshot import Snapshot, Storage
 from gateway.core.endpoints import SCRAPE, SEARCH
 from gateway.core.errors import ConfigError, Fault, GatewayError
 from gateway.core.redis_link import RedisLink

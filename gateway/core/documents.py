@@ -1,6 +1,6 @@
 """Measuring JSON before it is parsed. A megabyte of `{},` becomes 25 once it is."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gateway.core.turns import pause
 
@@ -9,7 +9,7 @@ _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _BYTES_PER_VALUE = 200
 
 
-class Shape(NamedTuple):
+class Shape(Struct, frozen=True):
     """The most that a document may hold."""
 
     values: int
@@ -25,7 +25,7 @@ class TooComplex(Exception):
 
 
 def weigh(document: bytes, most: Shape) -> int:
-    """About the most memory that it will take, from being parsed to being written out again."""
+    """Estimate the most memory that it will take, from being parsed to being written out again."""
     marks = document.translate(_ONE_BRACKET, _ALL_BUT_STRUCTURE)
     containers = marks.count(b"[")
     values = marks.count(b",") + containers
@@ -38,7 +38,7 @@ def weigh(document: bytes, most: Shape) -> int:
 
 
 def trimmed(document: bytes) -> bytes:
-    """For what is to be kept. orjson's results hold spare room of ten times their length."""
+    """Copy orjson's output before keeping it, since that holds ten times its length in reserve."""
     return bytes(memoryview(document))
 
 

@@ -1,13 +1,13 @@
 """Serper's endpoints, which are also the kinds of search that a policy can name."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Endpoint:
+class Endpoint(Struct, frozen=True, eq=False):
     name: str
     rows: str | None
     """The key of the reply's main list."""
@@ -16,11 +16,11 @@ class Endpoint:
     takes_operators: bool = False
     """Whether `site:` means anything in its query."""
     cached_if: str | None = None
-    """With no main list: the key that a reply needs, to be worth caching."""
+    """The key that a reply with no main list must have to be cached."""
     credits: int = 1
     """The cost of a reply that does not state one."""
     shows_health: bool = True
-    """A page that will not load, or a slow /resolve, says nothing about an upstream's searches."""
+    """Whether its failures count against an upstream. A page that will not load does not."""
     paced: bool = True
 
     @property
@@ -54,7 +54,7 @@ IMAGES = ENDPOINTS["images"]
 SCRAPE = ENDPOINTS["scrape"]
 RESOLVE = ENDPOINTS["resolve"]
 ANSWER = Endpoint("answer", None)
-"""The gateway's own. It has no route, but a policy can close it."""
+"""The gateway's own endpoint. It has no route, but a policy can close it."""
 GOVERNED = ENDPOINTS | {ANSWER.name: ANSWER}
 
 HOSTS = {

@@ -6,12 +6,12 @@ PLACES = 9
 
 
 def from_dollars(dollars: float) -> int:
-    # By way of its text, which is the decimal that was written.
+    # Its text is the decimal that was written, which the float is not.
     return round(Decimal(str(dollars)).scaleb(PLACES))
 
 
 def to_dollars(amount: int) -> float:
-    """For JSON, which prints it exactly up to a million dollars."""
+    """Convert for JSON, which prints it exactly up to a million dollars."""
     return amount / 1e9
 
 

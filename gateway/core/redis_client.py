@@ -10,7 +10,7 @@ _SENTINEL = "+sentinel"
 
 
 def check_url(url: str) -> None:
-    """Raises ValueError or TypeError. It connects to nothing."""
+    """Raise ValueError or TypeError for a bad URL, without connecting."""
     from redis.asyncio import ConnectionPool
 
     server_url, _, _ = _parts(url)
@@ -47,7 +47,7 @@ async def connect(url: str) -> Any:
 async def _master(
     sentinels: list[tuple[str, int]], service: str, given: dict[str, Any], options: dict[str, Any]
 ) -> tuple[str, int]:
-    """Sentinels may ask for the server's password, or for none."""
+    """Ask the Sentinels for the master's address. They may need its password, or none."""
     from redis.asyncio.sentinel import MasterNotFoundError, Sentinel
 
     login = {name: given[name] for name in ("username", "password") if name in given}
@@ -66,7 +66,7 @@ async def _master(
 
 
 def fault_of(error: Exception) -> str | None:
-    """What is misconfigured, if that is why it failed. It completes "Redis ..."."""
+    """Say what is misconfigured, if that is why it failed. It completes "Redis ..."."""
     from redis import exceptions
 
     for cause in (error, error.__cause__):
@@ -82,7 +82,7 @@ def fault_of(error: Exception) -> str | None:
 
 
 def _parts(url: str) -> tuple[str, list[tuple[str, int]], str]:
-    """`redis+sentinel://:PASSWORD@a:26379,b:26379/SERVICE/DB` holds a server's URL, and more."""
+    """Split a Sentinel URL into a server's URL, the Sentinels' addresses and the service."""
     parts = urlsplit(url)
     if not parts.scheme.endswith(_SENTINEL):
         return url, [], ""

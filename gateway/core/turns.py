@@ -41,7 +41,7 @@ async def in_turns[T](work: Callable[[], T], size: int) -> T:
 
 
 def pause() -> None:
-    """A place where a long job may be set aside. Outside `in_turns` it does nothing."""
+    """Let other requests run, if this job's turn is over. Outside `in_turns` it does nothing."""
     if _running:
         job = greenlet.getcurrent()
         if job.parent and job in _running and time.monotonic() > _running[job]:
@@ -49,7 +49,7 @@ def pause() -> None:
 
 
 async def next_turn() -> None:
-    """However many long jobs are waiting, one runs in each pass of the loop."""
+    """Wait for a turn. However many long jobs are waiting, one runs in each pass of the loop."""
     async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         await asyncio.sleep(0)
 

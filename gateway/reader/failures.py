@@ -4,7 +4,7 @@ from gateway.core.errors import GatewayError
 
 
 class PageError(GatewayError):
-    """Unless it is `final`, a scraper may be given `url`, the last one that was judged."""
+    """A failed read. Unless it is `final`, a scraper may be given `url`, the last one judged."""
 
     def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
         super().__init__(status, code, message)

@@ -22,7 +22,7 @@ _BREAKS = ("\n\n", "\n", ". ", "。", "? ", "! ", "？", "！", "। ", "; ", "�
 
 
 def best_passages(text: str, query: str, limit: int) -> str:
-    """At most `limit` characters, in page order. With nothing to go by, the page's start."""
+    """Choose at most `limit` characters, in page order. If nothing matches, choose the start."""
     if len(text) <= limit:
         return text
     spans = _spans(text, min(_PIECE, limit))
@@ -43,7 +43,7 @@ def best_passages(text: str, query: str, limit: int) -> str:
 
 
 def ranked_passages(texts: Sequence[str], query: str) -> list[tuple[int, str]]:
-    """Every passage of these texts, with its text's index, best first. None spans a gap."""
+    """List every passage of these texts, with its text's index, best first. None spans a gap."""
     passages = [
         (index, passage)
         for index, text in enumerate(texts)
@@ -56,7 +56,7 @@ def ranked_passages(texts: Sequence[str], query: str) -> list[tuple[int, str]]:
 
 
 def _spans(text: str, size: int) -> list[tuple[int, int]]:
-    """Each ends at the strongest break in its latter part."""
+    """Cut the text into spans, each ending at the strongest break in its latter part."""
     spans, start = [], 0
     while start < len(text):
         pause()
@@ -72,7 +72,7 @@ def _spans(text: str, size: int) -> list[tuple[int, int]]:
 
 
 def _terms(query: str) -> list[str]:
-    """What to count in a piece whose punctuation has become spaces."""
+    """List the strings to count in a piece whose punctuation has become spaces."""
     terms: list[str] = []
     for unspaced, word in _TERM.findall(query.casefold()):
         if unspaced:

@@ -15,7 +15,7 @@ K = 60
 
 
 def fuse(replies: Sequence[Json], endpoint: Endpoint) -> Json:
-    """Earlier replies win ties, and supply the text of a shared row and the other blocks."""
+    """Merge replies. Earlier ones win ties, and supply a shared row's text and the other blocks."""
     assert endpoint.rows
     rows: dict[Hashable, Any] = {}
     shares: dict[Hashable, list[float]] = {}
@@ -50,6 +50,6 @@ def _identity(row: Any, endpoint: Endpoint) -> Hashable:
 
 
 def normalize_url(link: str) -> str:
-    """The WHATWG form, less the fragment and a trailing slash."""
+    """Return the WHATWG form, less the fragment and a trailing slash."""
     page, mark, query = ada_url.normalize_url(link).partition("#")[0].partition("?")
     return page.removesuffix("/") + mark + query

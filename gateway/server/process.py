@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,14 +11,14 @@ OPEN_FILES = 65_536
 
 
 def open_standard_streams() -> None:
-    """A socket must not get a closed stream's number: logs would go to it, and libuv aborts."""
+    """Open any closed standard stream. A socket with its number would get logs, and abort libuv."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
 
 
 def tune_imports() -> None:
-    """Before httpx and pyreqwest are imported."""
+    """Set up httpx and pyreqwest. Call it before they are imported."""
     # Huge pages and lazy purging make pyreqwest's allocator hold much more memory.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10")
@@ -33,21 +34,18 @@ def tune() -> None:
     with suppress(OSError, ValueError):
         _raise_file_limit()
     with suppress(OSError):
-        _take_turns()
+        _use_batch_scheduling()
 
 
 def _raise_file_limit() -> None:
-    """Each search in flight holds two sockets, and the usual soft limit is 1,024."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    """Raise it from the usual 1,024, since each search in flight holds two sockets."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _take_turns() -> None:
-    """On a shared core, I/O threads that interrupt the event loop on every call cost a sixth."""
+def _use_batch_scheduling() -> None:
+    """Keep I/O threads from interrupting the event loop, which costs a sixth on a shared core."""
     if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
         for thread in Path("/proc/self/task").iterdir():
             os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))

@@ -1,6 +1,5 @@
 """One contract for every provider, then what is particular to some, through the gateway."""
 
-from gateway.providers import provider
 from datetime import datetime
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -10,6 +9,7 @@ import pytest
 from ddgs.exceptions import DDGSException, RatelimitException, TimeoutException
 
 from gateway import providers
+from gateway.providers import provider
 from gateway.providers.translate import adapter
 from gateway.providers.translate.text import plain_text
 from tests.support import DATA, needs_data, toml
