@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from starlette.applications import Starlette
-from starlette.middleware import Middleware
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api import health, openapi
 from gateway.api.admin.app import admin_app
@@ -48,7 +47,9 @@ def create_app(config: str | None = None) -> Starlette:
                     stack.push_async_callback(admin.drain, 1)
             yield
 
-    return build_app(gateway, PROTOCOLS, lifespan)
+    app = Starlette(lifespan=lifespan)
+    app.router.default, app.router.redirect_slashes = build_app(gateway, PROTOCOLS), False
+    return app
 
 
 def create_tuned_app(config: str | None = None) -> Starlette:
@@ -58,9 +59,8 @@ def create_tuned_app(config: str | None = None) -> Starlette:
     return app
 
 
-def build_app(
-    gateway: Gateway, protocols: Sequence[Protocol], lifespan: Lifespan[Starlette] | None = None
-) -> Starlette:
+def build_app(gateway: Gateway, protocols: Sequence[Protocol]) -> ASGIApp:
+    """Build the routes alone. `Audit` answers every failure, so they need no error middleware."""
     # Routes are tried in order, and each protocol lists its busiest operation first.
     routes = [
         _route(gateway, protocol, path, operation)
@@ -70,10 +70,9 @@ def build_app(
         if (operation is protocol.operations[0]) is busiest
     ]
     routes += [*health.routes(gateway), openapi.route(protocols)]
-    app = Starlette(routes=routes, middleware=[Middleware(_route_by_host)], lifespan=lifespan)
-    app.router.redirect_slashes = False
-    app.router.default = _no_route(gateway, app.router, protocols)
-    return app
+    router = Router(routes, redirect_slashes=False)
+    router.default = _no_route(gateway, router, protocols)
+    return _route_by_host(router)
 
 
 def _route(gateway: Gateway, protocol: Protocol, path: str, operation: Operation) -> Route:

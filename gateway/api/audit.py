@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.api.messages import header
 from gateway.core.errors import GatewayError, caller_gone
+from gateway.core.turns import keep_in_step
 from gateway.guard import QueryGuard
 from gateway.request import Request
 from gateway.runtime import Gateway
@@ -35,7 +36,7 @@ class Audit:
         self._render = render
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status = time.monotonic(), 0
+        began, ended, status = time.monotonic(), 0.0, 0
         request = scope[REQUEST] = self._gateway.new_request(self._name)
         request.query_string = scope["query_string"]
 
@@ -56,12 +57,15 @@ class Audit:
             # Sent from here, so that a slow reader does not keep the failure's frames alive.
             if request.error and not status:
                 await self._response(request.error)(scope, receive, send_marked)
+            ended = time.monotonic()
+            if self._gateway.slots.used:
+                await keep_in_step()
         finally:
             # The server keeps the scope until the connection's next request.
             del scope[REQUEST]
             if not status:
                 request.error = caller_gone()
-            request.end(status, time.monotonic() - began)
+            request.end(status, (ended or time.monotonic()) - began)
             _describe(request, scope)
             self._gateway.record(request)
 

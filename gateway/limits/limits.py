@@ -5,9 +5,13 @@ fit, it is given back. So two processes can never both take the last of a limit.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec import Struct
 
 from gateway.core import redis_link
 from gateway.core.errors import GatewayError
@@ -19,6 +23,17 @@ from gateway.limits.store import SOON_SECONDS, CounterStore
 
 PEER_SECONDS = 1
 """How long a request waits for another replica to give up the share that it needs."""
+BUSY_REQUESTS = 10
+"""After this many in a second, a client's requests are taken in advance, to spare each a sync."""
+MAX_ADVANCE = 1000
+"""It is also at most a hundredth of what is left. What is not used in its second is given back."""
+
+
+class _Advance(Struct):
+    second: int
+    left: int = 0
+    synced: int = 0
+    """How many requests have needed a sync since it was last filled."""
 
 
 class Limits:
@@ -29,6 +44,7 @@ class Limits:
         self.shares = Shares(self.store)
         self.clock = clock
         self._redis = redis
+        self._advances: dict[Quota, _Advance] = {}
 
     async def run(
         self, quotas: Callable[[], Iterable[Quota]], teams: Callable[[], Iterable[Team]]
@@ -50,6 +66,8 @@ class Limits:
             await asyncio.sleep(redis_link.PROBE_SECONDS)
 
     async def close(self) -> None:
+        for quota, advance in self._advances.items():
+            self._return(quota, advance)
         await self.store.flush()
         if self._redis and self._redis.up:
             await self.shares.leave(int(self.clock()))
@@ -57,11 +75,71 @@ class Limits:
 
     async def take(self, quota: Quota, count: int) -> int:
         """Count a request, and return the second that it was counted in. Raises GatewayError."""
-        now, store = int(self.clock()), self.store
-        day = self._day(quota, now)
+        now = int(self.clock())
         if quota.per_day is None and quota.per_minute is None:
-            store.add(day, count)
+            self.store.add(self._day(quota, now), count)
             return now
+        if (advance := self._advances.get(quota)) is None or advance.second != now:
+            if advance:
+                self._return(quota, advance)
+            advance = self._advances[quota] = _Advance(now)
+        if advance.left < count:
+            advance.synced += 1
+            if advance.synced == BUSY_REQUESTS:
+                await self._fill(quota, advance)
+        if advance.left < count:
+            try:
+                await self._take(quota, count, now)
+                return now
+            except GatewayError:
+                # The last of the limit may have gone into the advance meanwhile.
+                if advance.left < count:
+                    raise
+        advance.left -= count
+        return now
+
+    def give_back(self, quota: Quota, count: int, second: int, *, minute_too: bool) -> None:
+        self.store.add(self._day(quota, second), -count)
+        if minute_too and quota.per_minute:
+            self.store.add(self._window(quota, second)[1], -count, f"@{second}")
+
+    async def used_today(self, quota: Quota) -> int:
+        """Raises GatewayError."""
+        await self.store.sync(day := self._day(quota, int(self.clock())))
+        if quota.per_day is not None and not day.stored:
+            raise _not_stored()
+        advance = self._advances.get(quota)
+        return day.value - day.undecided - day.waiting - (advance.left if advance else 0)
+
+    def known_today(self, quota: Quota) -> int:
+        """Return today's count as this process last knew it."""
+        return self._day(quota, int(self.clock())).value
+
+    def used_this_minute(self, quota: Quota) -> int:
+        earlier, current = self._window(quota, now := int(self.clock()))
+        return earlier.after(now - MINUTE) + current.value
+
+    def spending(self, team: Team) -> Counter:
+        return self.store.get(
+            f"spent:{team.name}:{time.strftime('%Y-%m', time.gmtime(self.clock()))}"
+        )
+
+    async def _fill(self, quota: Quota, advance: _Advance) -> None:
+        left_today = (quota.per_day or math.inf) - self.known_today(quota)
+        left = min(left_today, (quota.per_minute or math.inf) - self.used_this_minute(quota))
+        if (count := int(min(left / 100, MAX_ADVANCE))) > 1:
+            with suppress(GatewayError):
+                await self._take(quota, count, advance.second)
+                advance.left, advance.synced = advance.left + count, 0
+                asyncio.get_running_loop().call_later(1, self._return, quota, advance)
+
+    def _return(self, quota: Quota, advance: _Advance) -> None:
+        if advance.left:
+            self.give_back(quota, advance.left, advance.second, minute_too=True)
+            advance.left = 0
+
+    async def _take(self, quota: Quota, count: int, now: int) -> None:
+        store, day = self.store, self._day(quota, now)
         window = self._window(quota, now) if quota.per_minute else ()
         if day.stored is None or self._refusal(quota, day, window, now, count):
             await store.sync(day, *window, self.shares.roster(now))
@@ -76,32 +154,6 @@ class Limits:
         except BaseException:
             self.give_back(quota, count, now, minute_too=True)
             raise
-        return now
-
-    def give_back(self, quota: Quota, count: int, second: int, *, minute_too: bool) -> None:
-        self.store.add(self._day(quota, second), -count)
-        if minute_too and quota.per_minute:
-            self.store.add(self._window(quota, second)[1], -count, f"@{second}")
-
-    async def used_today(self, quota: Quota) -> int:
-        """Raises GatewayError."""
-        await self.store.sync(day := self._day(quota, int(self.clock())))
-        if quota.per_day is not None and not day.stored:
-            raise _not_stored()
-        return day.value - day.undecided - day.waiting
-
-    def known_today(self, quota: Quota) -> int:
-        """Return today's count as this process last knew it."""
-        return self._day(quota, int(self.clock())).value
-
-    def used_this_minute(self, quota: Quota) -> int:
-        earlier, current = self._window(quota, now := int(self.clock()))
-        return earlier.after(now - MINUTE) + current.value
-
-    def spending(self, team: Team) -> Counter:
-        return self.store.get(
-            f"spent:{team.name}:{time.strftime('%Y-%m', time.gmtime(self.clock()))}"
-        )
 
     async def _decide(
         self, quota: Quota, day: Counter, window: tuple[Counter, ...], now: int, count: int

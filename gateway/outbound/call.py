@@ -5,6 +5,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Coroutine, Iterable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -44,7 +45,10 @@ class Call[T](ABC):
 
     @abstractmethod
     def open(self, seconds: float) -> Awaitable[httpx.Response]:
-        """Send the request. Raise httpx.ConnectError only if nothing was sent."""
+        """Send the request. Raise httpx.ConnectError only if nothing was sent.
+
+        A call that must finish is never cancelled, so its transport must end it within `seconds`.
+        """
 
     @abstractmethod
     async def read(self, reply: Incoming) -> T: ...
@@ -119,9 +123,7 @@ async def _exchange[T](call: Call[T], caller: Caller, step: Step) -> T:
     result, outcome, billable = None, "cancelled", call.paid
     try:
         try:
-            limit = (
-                asyncio.timeout(seconds) if call.must_finish else caller.waiting(began + seconds)
-            )
+            limit = nullcontext() if call.must_finish else caller.waiting(began + seconds)
             async with limit:
                 response = await call.open(seconds)
                 try:

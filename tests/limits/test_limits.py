@@ -233,3 +233,12 @@ async def test_a_limit_per_minute_needs_no_writable_folder(start, site):
     site.write("state", "")
     gateway = await start(client("a", "requests_per_minute = 10"))
     assert Counter(await gateway.statuses(20, "a")) == {200: 10, 429: 10}
+
+
+async def test_what_is_taken_in_advance_is_neither_lost_nor_shown(clocked):
+    quota = Quota("a", per_minute=5000, per_day=3000)
+    assert {await clocked.wait(quota) for _ in range(25)} == {0}
+    assert clocked.limits.known_today(quota) > await clocked.limits.used_today(quota) == 25
+    await until(lambda: clocked.limits.known_today(quota) == 25)
+    clocked.now += 1
+    assert (await asyncio.gather(*(clocked.wait(quota) for _ in range(4000)))).count(0) == 2975
