@@ -57,7 +57,7 @@ bench: .venv-bench/.ready .venv-litellm/.ready
 .venv-bench/.ready: $(VENV)/.dev
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-bench
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-bench -c constraints.txt \
-		-e ".[mcp,postgres,redis,tls]" granian uvicorn httptools zstandard
+		-e ".[mcp,postgres,redis,tls]" granian uvicorn httptools pytest trafilatura zstandard
 	@touch $@
 
 .venv-litellm/.ready: benchmarks/requirements.txt | $(VENV)/.dev

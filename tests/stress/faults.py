@@ -131,7 +131,7 @@ def configure(site, urls, world):
     tables = [upstream_table(name, url, *settings) for name, url in zip("ab", urls, strict=True)]
     limits = "requests_per_day = 100_000_000", "requests_per_minute = 10_000_000"
     site.configure(
-        '[routes]\ndefault = ["a", "b"]\nscrape = ["reader", "a", "b"]',
+        '[routes]\ndefault = ["a", "b"]',
         'scholar = { fuse = ["a", "b"] }',
         "[teams.all]\nbudget_per_month = 100_000",
         client("a", 'team = "all"', *limits),
