@@ -7,7 +7,7 @@ PYTHON ?= $(shell for each in python$(PINNED) python3 python python3.15 python3.
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-firewall lint test-clients test-model bench soak fuzz constraints clean
+.PHONY: train demo test test-firewall lint test-clients test-model bench soak fuzz constraints clean
 
 demo: $(VENV)/.core
 	$(BIN)/serpgate demo
@@ -39,6 +39,11 @@ test-model: $(VENV)/.dev
 # Needs Linux, redis-server and PostgreSQL's server. ARGS="--requests 20000" is the short form.
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.stress.soak $(ARGS)
+
+# Rewrites the reader's weights. PAGES is a file of pages with their right text.
+train: $(VENV)/.dev
+	$(BIN)/uv run -q --no-project --python $(BIN)/python --with lightgbm --with "scikit-learn>=1.10" \
+		python -m benchmarks.train $(PAGES)
 
 FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/.dev

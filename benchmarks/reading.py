@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 
 import trafilatura
@@ -48,25 +49,39 @@ def _quality(gateway, base):
             return json.loads(gateway.but(path="/scrape", body=body).ask())["text"]
         return ""
 
-    pages, scores = web.pages(), defaultdict(list)
+    def extract(page):
+        return trafilatura.extract(page["html"], page["url"], output_format="markdown") or ""
+
+    pages, scores, ours, theirs = web.pages(), defaultdict(list), [], []
     for number in range(10):
-        read(f"{number}?warm"), trafilatura.extract(pages[number]["html"])
-    before, ours = _cpu_seconds(gateway), list(map(read, range(len(pages))))
-    seconds, before = _cpu_seconds(gateway) - before, time.process_time()
-    theirs = [trafilatura.extract(page["html"], page["url"]) or "" for page in pages]
-    ratio = (time.process_time() - before) / seconds
-    yield "Pages per CPU second", f"{len(pages) / seconds:.0f}", f"{ratio:.1f}x trafilatura alone"
+        read(f"{number}?warm"), extract(pages[number])
+    # They take turns, so that both see the machine at the same speed.
+    ours_before, peer_seconds = _cpu_seconds(gateway), 0
+    for numbers in batched(range(len(pages)), 25, strict=False):
+        ours += map(read, numbers)
+        started = time.process_time()
+        theirs += (extract(pages[number]) for number in numbers)
+        peer_seconds += time.process_time() - started
+    seconds = _cpu_seconds(gateway) - ours_before
+    ratio = f"{peer_seconds / seconds:.1f}x trafilatura alone"
+    yield "Pages per CPU second", f"{len(pages) / seconds:.0f}", ratio
     for page, *texts in zip(pages, ours, theirs, strict=True):
-        for kind in ("all pages", page["type"]):
-            scores[kind].append([_f1(text, page["truth"]) for text in texts])
-    for kind, pairs in sorted(scores.items()):
-        own, other = map(statistics.mean, zip(*pairs, strict=True))
-        yield f"Word F1, {kind} ({len(pairs)})", f"{own:.3f}", f"trafilatura {other:.3f}"
+        for kind in ("all pages", page["type"]) if page["truth"].strip() else ():
+            scores[kind].append([_score(text, page["truth"]) for text in texts])
+    for kind, rows in sorted(scores.items()):
+        own, other = (_means(side) for side in zip(*rows, strict=True))
+        yield f"Word F1 and recall, {kind} ({len(rows)})", own, f"trafilatura {other}"
+    own, other = (sum(r < 0.5 for _, r in side) for side in zip(*scores["all pages"], strict=True))
+    yield "Pages that lose half their text", str(own), f"trafilatura {other}"
 
 
-def _f1(got, wanted):
+def _score(got, wanted):
     a, b = (Counter(re.findall(r"\w+", text.lower())) for text in (got, wanted))
-    return 2 * (a & b).total() / (a.total() + b.total()) if a or b else 1
+    return 2 * (a & b).total() / (a.total() + b.total()), (a & b).total() / b.total()
+
+
+def _means(scores):
+    return ", ".join(f"{statistics.mean(each):.3f}" for each in zip(*scores, strict=True))
 
 
 def _cpu_seconds(gateway):

@@ -67,6 +67,7 @@ class Query(Struct, frozen=True):
     read_seconds: float | None = None
     """A wait for those pages that is shorter than the reader's own."""
     page_text: PageText = PageText.PASSAGES
+    whole_pages: bool = False
     max_characters: int | None = None
     """The most of that text for each row."""
     safe: bool = False
@@ -87,6 +88,8 @@ class PageQuery(Struct, frozen=True):
     start: int = 0
     extras: Mapping[str, Any] = {}
     """Options that only Serper understands."""
+    whole: bool = False
+    """Give all that a visitor could see, with no choice of main content."""
 
 
 def count_for(limit: int) -> int | None:

@@ -71,7 +71,7 @@ class Gateway:
         sources = PageSources(
             PageWalker(self.page_cache, self.workers), router, ReplyLookup(client, self.page_cache)
         )
-        self.reader = Reader(sources, self._resolver)
+        self.reader = Reader(sources, self._resolver, self.workers, self.redis)
         upstreams = SteeredSearch(lookup, self.board)
         self.searcher = Searcher(router, upstreams, self._resolver, self.reader)
         self.answerer = Answerer(self.searcher, self.reader, self.cache, transport)

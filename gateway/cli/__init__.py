@@ -93,6 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     read = command("read", "read one page, as an agent would get it", "config", "policy")
     read.add_argument("url", type=_text, metavar="URL")
     read.add_argument("--query", type=_text, help="show only the passages that answer this")
+    read.add_argument("--whole", action="store_true", help="show all of it, with menus and footers")
 
     ask = command("ask", "answer a question, citing allowed sources", "config", "policy")
     ask.add_argument("question", type=_text, metavar="QUESTION")

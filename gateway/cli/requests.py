@@ -41,7 +41,7 @@ def search(arguments: Namespace) -> None:
 
 
 def read(arguments: Namespace) -> None:
-    query = PageQuery(as_link(arguments.url), question=arguments.query)
+    query = PageQuery(as_link(arguments.url), question=arguments.query, whole=arguments.whole)
     page, request = _run_once(arguments, partial(read_page, query))
     if arguments.json:
         print_json(render_page(page, request.snapshot))

@@ -32,8 +32,8 @@ class Incoming:
         self._stream = response.stream
         self._max_bytes = max_bytes
         self._memory = memory
-        encoding = self._header("content-encoding").lower()
-        self._encoding = "" if encoding == "identity" else encoding
+        encoding = self._header("content-encoding")
+        self._encoding = encoding and inflate.encoding_of(encoding)
 
     @property
     def proves_its_end(self) -> bool:

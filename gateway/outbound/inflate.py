@@ -10,13 +10,10 @@ import httpx
 
 ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 PIECE_BYTES = 128 * 1024
+_CODINGS = "gzip", "x-gzip", "deflate", "zstd", "br", "compress", "x-compress", "dcb", "dcz"
 ERRORS = (zlib.error, zstd.ZstdError, brotli.error)
 # RFC 9659 limits a window to 8 MiB.
 _ZSTD_OPTIONS: Any = {zstd.DecompressionParameter.window_log_max: 23}
-
-
-class UnknownEncoding(httpx.DecodingError):
-    pass
 
 
 class Inflater(Protocol):
@@ -27,6 +24,12 @@ class Inflater(Protocol):
     def inflate(self, data: bytes) -> Iterator[bytes]: ...
 
 
+def encoding_of(header: str) -> str:
+    """Return the codings that a `Content-Encoding` names. Browsers ignore any other label."""
+    labels = (label.strip() for label in header.lower().split(","))
+    return ", ".join(label for label in labels if label in _CODINGS)
+
+
 def inflater_for(encoding: str) -> Inflater:
     match encoding:
         case "gzip" | "x-gzip" | "deflate":
@@ -35,7 +38,7 @@ def inflater_for(encoding: str) -> Inflater:
             return _Zstd()
         case "br":
             return _Brotli()
-    raise UnknownEncoding("is compressed in a way that was not asked for")
+    raise httpx.DecodingError("is compressed in a way that was not asked for")
 
 
 class _Gzip:

@@ -5,10 +5,12 @@ import re
 from gateway.core.endpoints import Endpoint, Json
 from gateway.policy.decisions import Decisions, Filtered
 from gateway.policy.invisible import visible, without_hidden
-from gateway.policy.markdown import filter_links
+from gateway.policy.links import Links
 from gateway.policy.policy import EndpointPolicy
 from gateway.policy.verdict import MALFORMED, Verdict
 from gateway.policy.walk import Walk
+
+_OWN_ADDRESS = re.compile(r"(?:(?:og|twitter|canonical)[:_-]?)?url|canonical", re.IGNORECASE)
 
 
 def filter_reply(
@@ -22,22 +24,28 @@ def filter_reply(
     return Filtered(blocks, walk.decisions, [] if settled else walk.opaque)
 
 
-def filter_page(url: str, reply: Json, policy: EndpointPolicy) -> Filtered:
-    """Filter a page. Its URL has already passed, and counts as the source of its text."""
+def filter_page(
+    url: str, reply: Json, links: Links, policy: EndpointPolicy
+) -> tuple[Filtered, Links]:
+    """Filter a page's fields, and say which of the links in its text may stay.
+
+    Its URL has already passed, and counts as the source of its text.
+    """
     walk = Walk(policy, Decisions.on_url(url, policy.pages.link(url)))
     reply = without_hidden(reply) if policy.restricted else reply
     page = dict(walk.members(reply, True, 0, all_links=True))
-    for name in ("text", "markdown"):
-        if type(text := page.get(name)) is str:
-            page[name] = filter_links(text, url, walk.passes_in_text)
-    return Filtered(page, walk.decisions, [])
+    allowed = Links(
+        [link for link in links.pages if walk.passes_in_text(link, False)],
+        [link for link in links.media if walk.passes_in_text(link, True)],
+    )
+    return Filtered(page, walk.decisions, []), allowed
 
 
 def scraped_elsewhere(reply: Json, policy: EndpointPolicy) -> tuple[str, Verdict] | None:
     """Return the URL and verdict if the page's metadata gives it a URL that is refused."""
     metadata = reply.get("metadata")
-    claims = [metadata.get(name) for name in ("og:url", "url")] if type(metadata) is dict else []
-    for claim in claims:
+    fields = metadata.items() if type(metadata) is dict else ()
+    for claim in (value for name, value in fields if _OWN_ADDRESS.fullmatch(name)):
         for link in claim if isinstance(claim, list) else [claim]:
             if isinstance(link, str):
                 link = re.sub(r"\A//", "https://", link.strip())

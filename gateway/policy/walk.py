@@ -239,6 +239,7 @@ class Walk:
 
     def passes_in_text(self, link: str, is_image: bool) -> bool:
         """Judge a link in a page's text. These are never resolved, so none goes in `opaque`."""
+        pause()
         return self.media_passes(link) if is_image else self.accepts(self.judge(link))
 
     def by_breadcrumb(self, link: str, item: Json) -> Verdict:

@@ -48,7 +48,9 @@ PROVIDER = Adapter(
         pageText="text",
         native="score author highlights highlightScores image favicon",
     ),
-    scraper=Scraper(lambda url: post("/contents", urls=[url], text=True), first, markdown="text"),
+    scraper=Scraper(
+        lambda page: post("/contents", urls=[page.url], text=True), first, markdown="text"
+    ),
     options="type category userLocation includeText excludeText moderation "
     "startCrawlDate endCrawlDate",
     cost_field="costDollars.total",

@@ -71,7 +71,12 @@ PROVIDER = Adapter(
     build=build,
     read=read,
     scraper=Scraper(
-        lambda url: post("/v2/scrape", url=url, formats=["markdown"]),
+        lambda page: post(
+            "/v2/scrape",
+            url=page.url,
+            formats=["markdown"],
+            onlyMainContent=False if page.whole else None,
+        ),
         lambda data: dig(data, "data"),
         markdown="markdown",
         title="metadata.title",

@@ -69,7 +69,7 @@ PROVIDER = Adapter(
         pageText="raw_content",
         native="score content favicon",
     ),
-    scraper=Scraper(lambda url: post("/extract", urls=[url]), first, markdown="raw_content"),
+    scraper=Scraper(lambda page: post("/extract", urls=[page.url]), first, markdown="raw_content"),
     options="search_depth chunks_per_source topic country exact_match language include_favicon",
     statuses={432: Problem.CREDITS, 433: Problem.CREDITS},
 )

@@ -51,7 +51,7 @@ class Dialer:
                 raise address_denied("url is not on the public internet")
         return found[:_MAX_ADDRESSES]
 
-    async def get(self, url: ada_url.URL, settings: ReaderTable) -> httpx.Response:
+    async def get(self, url: ada_url.URL, settings: ReaderTable, cookie: str) -> httpx.Response:
         """Raises PageError or httpx.RequestError. A ConnectError completes "the page ..."."""
         addresses, loop = await self._addresses(url, settings), asyncio.get_running_loop()
         self._tls = self._tls or loop.run_in_executor(self._threads, httpx.create_ssl_context)
@@ -62,6 +62,7 @@ class Dialer:
         name = url.hostname.removesuffix(".").strip("[]")
         headers = {"host": url.host, "user-agent": settings.user_agent, "accept": _ACCEPT}
         headers |= {"accept-encoding": ACCEPT_ENCODING, "connection": "close"}
+        headers |= {"cookie": cookie} if cookie else {}
         extensions = {"sni_hostname": name, "timeout": {"connect": CONNECT_SECONDS}}
         # Built from the parts of the one parse, which httpx is not left to read again.
         path = quote(url.pathname + url.search, safe="%/?:@!$&'()*+,;=[]").encode()

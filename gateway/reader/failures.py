@@ -2,6 +2,8 @@
 
 from gateway.core.errors import GatewayError
 
+BOT_WALL = "is a bot wall, which asks for proof that a person is there"
+
 
 class PageError(GatewayError):
     """A failed read. Unless it is `final`, a scraper may be given `url`, the last one judged."""

@@ -5,6 +5,7 @@ No caller's policy has a part in what a hop gives, so callers share them.
 
 import hashlib
 import math
+import re
 import struct
 import time
 from collections.abc import Awaitable
@@ -24,9 +25,11 @@ from gateway.outbound.caller import Caller
 from gateway.outbound.flights import Flight, Flights
 from gateway.outbound.incoming import REDIRECTS, Incoming, TooLarge
 from gateway.outbound.queue import FairQueue
+from gateway.reader.cookies import Cookies
 from gateway.reader.dialer import Dialer
-from gateway.reader.failures import PageError, unreadable
+from gateway.reader.failures import BOT_WALL, PageError, unreadable
 from gateway.reader.media import kind_of
+from gateway.reader.refresh import redirect_by
 from gateway.reader.values import (
     Failure,
     Hop,
@@ -44,6 +47,8 @@ NAME = "reader"
 CALLS_PER_HOST = 4
 FAILURE_SECONDS = 60
 MAX_ROBOTS_BYTES = 512 * 1024
+_NOT_SHARED = re.compile(r"(?:^|,)\s*(?:no-store|private)\s*(?:,|$)", re.IGNORECASE)
+_CHALLENGE_HEADERS = "cf-mitigated", "x-vercel-mitigated", "x-amzn-waf-action"
 _EXPIRY = struct.Struct("!d")
 
 
@@ -54,6 +59,8 @@ class Visit(Struct, frozen=True):
     caller: Caller
     step: Step
     deadline: float
+    whole: bool
+    cookies: Cookies
 
 
 class Hops:
@@ -68,53 +75,67 @@ class Hops:
         """Raises GatewayError."""
         cache, caller = self._cache, visit.caller
         # Under other settings the address guard may judge otherwise.
-        place = f"hop\n{visit.settings.fingerprint}\n{robots}\n{url.href}"
-        key, hit = hashlib.sha256(place.encode()).hexdigest(), True
+        form = "robots" if robots else "whole" if visit.whole else "content"
+        place = f"hop\n{visit.settings.fingerprint}\n{form}\n{url.href}"
+        key, hit, own = hashlib.sha256(place.encode()).hexdigest(), True, b""
+        cookie = "" if robots else visit.cookies.header(url)
 
         async def fetch(flight: Flight[bytes] | None) -> bytes:
-            nonlocal hit
+            """Return the hop if others may have it too. Otherwise leave it in `own`."""
+            nonlocal hit, own
             if flight and (stored := _unexpired(await cache.get(key))):
                 return stored
             hit = False
-            encoded = await self._fetch(url, visit, robots, flight)
-            seconds = min(_lifetime(encoded, robots), cache.ttl)
-            if not caller.private:
-                cache.put(key, _EXPIRY.pack(time.time() + seconds) + encoded, seconds)
-            return encoded
+            own, shared = await self._fetch(url, visit, robots, cookie, flight)
+            if shared and not caller.private:
+                seconds = min(_lifetime(own, robots), cache.ttl)
+                cache.put(key, _EXPIRY.pack(time.time() + seconds) + own, seconds)
+            return own if shared else b""
 
         try:
-            if cache.ttl and not caller.fresh:
-                encoded = (
-                    _unexpired(cache.peek(key))
-                    or await self._flights.follow(key, caller, None)
-                    or await self._flights.lead(self._flights.begin(key, caller), fetch)
+            if cache.ttl and not caller.fresh and not cookie:
+                encoded = _unexpired(cache.peek(key)) or await self._flights.follow(
+                    key, caller, None
                 )
-                # Redis can hold what this process did not write.
+                if encoded is None:
+                    encoded = (
+                        await self._flights.lead(self._flights.begin(key, caller), fetch) or own
+                    )
+                # It is empty if it was another caller's alone, and Redis can hold anything.
                 with suppress(msgspec.DecodeError):
                     return await _decoded(encoded, caller)
-            return await _decoded(await fetch(None), caller)
+            return await _decoded(await fetch(None) or own, caller)
         finally:
             if not robots:
                 visit.step.note_lookup(hit=hit)
 
     async def _fetch(
-        self, url: ada_url.URL, visit: Visit, robots: bool, flight: Flight[bytes] | None
-    ) -> bytes:
-        """Return the hop, encoded."""
+        self,
+        url: ada_url.URL,
+        visit: Visit,
+        robots: bool,
+        cookie: str,
+        flight: Flight[bytes] | None,
+    ) -> tuple[bytes, bool]:
+        """Return the hop, encoded, and whether other reads may have it."""
         host = url.hostname.removesuffix(".")
         queue = self._hosts.get(host) or self._hosts.setdefault(host, FairQueue(CALLS_PER_HOST))
         self._workers.prepare()
+        call = _PageCall(self._dialer, queue, url, visit, robots, cookie)
         try:
-            call = _PageCall(self._dialer, queue, url, visit.settings, robots)
             found = await send(call, visit.caller, visit.step, flight)
-            if not isinstance(found, PageJob):
-                return encode(found)
-            return await self._workers.run(found, visit.caller, visit.deadline, flight)
+            if isinstance(found, PageJob):
+                encoded = await self._workers.run(found, visit.caller, visit.deadline, flight)
+            else:
+                encoded = encode(found)
         except PageError as error:
             # A job's time depends on how long it queued, so running out of it is not kept.
             if error.code != "page_unreadable" or time.monotonic() >= visit.deadline:
                 raise
-            return encode(Failure(error.message.removeprefix("the page "), error.final))
+            encoded = encode(Failure(error.message.removeprefix("the page "), error.final))
+        # Whoever follows a redirect needs the cookie that came with it.
+        needs_cookie = call.set_cookie and isinstance(_if_small(encoded), Redirect)
+        return encoded, not (cookie or call.is_private or needs_cookie)
 
 
 class _PageCall(Call[Hop | PageJob]):
@@ -128,30 +149,42 @@ class _PageCall(Call[Hop | PageJob]):
         dialer: Dialer,
         queue: FairQueue,
         url: ada_url.URL,
-        settings: ReaderTable,
+        visit: Visit,
         robots: bool,
+        cookie: str,
     ) -> None:
         self.queue = queue
-        self.max_bytes = MAX_ROBOTS_BYTES if robots else int(settings.max_megabytes * 1e6)
+        self.max_bytes = MAX_ROBOTS_BYTES if robots else int(visit.settings.max_megabytes * 1e6)
         self._dialer = dialer
         self._url = url
-        self._settings = settings
+        self._visit = visit
+        self._cookie = cookie
+        self.is_private = self.set_cookie = False
         self._robots = robots
 
     def open(self, seconds: float) -> Awaitable[httpx.Response]:
-        return self._dialer.get(self._url, self._settings)
+        return self._dialer.get(self._url, self._visit.settings, self._cookie)
 
     async def read(self, reply: Incoming) -> Hop | PageJob:
-        if reply.status in REDIRECTS and "location" in reply.headers:
-            return Redirect(reply.headers["location"])
-        # No range was asked for, so a 206 is only a part of the page.
+        headers = reply.headers
+        if not self._robots:
+            self.is_private = bool(_NOT_SHARED.search(headers.get("cache-control", "")))
+            self.set_cookie = self._visit.cookies.take(self._url, headers)
+        if reply.status in REDIRECTS and "location" in headers:
+            return Redirect(headers["location"])
+        if not self._robots and "challenge" in map(headers.get, _CHALLENGE_HEADERS):
+            return Failure(BOT_WALL, final=False)
+        if reply.status == 206 and not self._robots:
+            return Failure("came only in part, with status 206", final=False)
         if not 200 <= reply.status < 300 or reply.status == 206:
             return Status(reply.status)
         if self._robots:
             return Robots((await reply.read(cut=True)).decode("utf-8-sig", "replace"))
-        if kind_of(media := reply.headers.get("content-type", "")) is None:
+        if redirect := redirect_by(headers.get("refresh", ""), self._url.href):
+            return redirect
+        if kind_of(media := headers.get("content-type", "")) is None:
             raise unreadable("is not HTML, PDF, Markdown, text or JSON", final=True)
-        return PageJob(self._url.href, media, await reply.read())
+        return PageJob(self._url.href, media, await reply.read(), self._visit.whole)
 
     def explain(self, failure: httpx.RequestError) -> Exception:
         if isinstance(failure, httpx.TimeoutException):
@@ -167,9 +200,14 @@ def _unexpired(entry: bytes | None) -> bytes | None:
     return None
 
 
+def _if_small(encoded: bytes) -> Hop | None:
+    """Decode a hop, unless it is so large that it must be a page."""
+    return decode_hop(encoded) if len(encoded) < SMALL_BYTES else None
+
+
 def _lifetime(encoded: bytes, robots: bool) -> float:
     """Keep a failure only briefly. A missing robots.txt is no failure."""
-    match decode_hop(encoded) if len(encoded) < SMALL_BYTES else None:
+    match _if_small(encoded):
         case Status(code) if robots and code < 429:
             return math.inf
         case Status() | Failure():

@@ -1,5 +1,6 @@
 """The types of page that the reader takes."""
 
+import re
 from enum import Enum, auto
 
 
@@ -15,19 +16,19 @@ _KINDS = {
     "text/html": Kind.HTML,
     "application/xhtml+xml": Kind.HTML,
     "application/pdf": Kind.PDF,
+    "application/x-pdf": Kind.PDF,
     "text/markdown": Kind.MARKDOWN,
     "text/x-markdown": Kind.MARKDOWN,
-    "application/json": Kind.TEXT,
-    "application/xml": Kind.TEXT,
     "application/octet-stream": Kind.UNSTATED,
     "binary/octet-stream": Kind.UNSTATED,
     "": Kind.UNSTATED,
 }
+_TEXT = re.compile(
+    r"text/.*|application/(?:.*\+|x-)?(?:json|xml|yaml|toml|(?:java|ecma|type)script|ndjson|jsonl"
+    r"|sql|graphql|csv|(?:la)?tex|sh|shellscript|python|ruby|perl|php)"
+)
 
 
 def kind_of(content_type: str) -> Kind | None:
     name = content_type.partition(";")[0].strip().lower()
-    is_text = name.startswith("text/") or (
-        name.startswith("application/") and name.endswith(("+json", "+xml"))
-    )
-    return _KINDS.get(name, Kind.TEXT if is_text else None)
+    return _KINDS.get(name, Kind.TEXT if _TEXT.fullmatch(name) else None)

@@ -8,26 +8,37 @@ from functools import partial
 
 from gateway.core.endpoints import SCRAPE, Json
 from gateway.core.errors import GatewayError, outcome_of
+from gateway.core.redis_link import RedisLink
 from gateway.core.turns import in_turns
 from gateway.guard import QueryGuard
 from gateway.outbound.call import all_or_none
 from gateway.policy.filter import filter_page, scraped_elsewhere
+from gateway.policy.policy import EndpointPolicy
 from gateway.query import PageQuery
+from gateway.reader.bookmarks import Bookmarks
+from gateway.reader.links import PageFilter
 from gateway.reader.passages import DEFAULT_CHARACTERS, best_passages
 from gateway.reader.read import Read
-from gateway.reader.sources import Fetched, PageSources
+from gateway.reader.sources import PageSources
+from gateway.reader.values import Fetched
+from gateway.reader.workers import Workers
 from gateway.request import Request
 from gateway.result import Origin, Page
 from gateway.upstream.resolver import Resolver
 
 MAX_PARALLEL_READS = 20
+_TEXTS = "text", "markdown"
 
 
 class Reader:
     """Its methods raise GatewayError."""
 
-    def __init__(self, sources: PageSources, resolver: Resolver) -> None:
+    def __init__(
+        self, sources: PageSources, resolver: Resolver, workers: Workers, redis: RedisLink | None
+    ) -> None:
         self._sources = sources
+        self._filter = PageFilter(workers)
+        self._bookmarks = Bookmarks(redis)
         self._resolver = resolver
 
     async def read(self, request: Request, queries: Sequence[PageQuery]) -> list[Page]:
@@ -51,11 +62,10 @@ class Reader:
         try:
             async with slots:
                 url = await read.real_url(self._resolver)
-                fetched = await self._sources.fetch(read, replace(query, url=url))
-                if query.question:
-                    # Choosing passages copies the text.
-                    read.request.memory.take(2 * fetched.size)
-                page = await in_turns(partial(_filtered, read, query, fetched), fetched.size)
+                fetch = partial(self._sources.fetch, read, replace(query, url=url))
+                in_parts = query.start or (query.max_characters and not read.step.with_search)
+                fetched = await (self._bookmarks.fetch(read, query, fetch) if in_parts else fetch())
+                page = await self._filtered(read, query, fetched)
         except GatewayError as error:
             read.step.outcome = error.code
             raise
@@ -63,6 +73,45 @@ class Reader:
             read.step.ended = time.monotonic()
         read.step.outcome = "ok"
         return page
+
+    async def filter_text(
+        self, request: Request, query: PageQuery, text: str, policy: EndpointPolicy
+    ) -> str:
+        """Filter and cut a page's text that came with a search."""
+        filtered, _ = await self._filter.filter(request, query.url, {"text": text}, policy)
+        blocks, _ = await self._cut(request, query, query.url, filtered.reply, policy)
+        return str(blocks["text"])
+
+    async def _filtered(self, read: Read, query: PageQuery, fetched: Fetched) -> Page:
+        request, policy, step, url = read.request, read.policy, read.step, fetched.url
+        claimed = partial(scraped_elsewhere, fetched.blocks, policy)
+        if elsewhere := await in_turns(claimed, fetched.size):
+            raise read.refusal(*elsewhere)
+        filtered, links = await self._filter.filter(
+            request, url, fetched.blocks, policy, fetched.links
+        )
+        step.decisions.append(filtered.decisions)
+        if reported := request.client.policy.reported.get(SCRAPE):
+            again = partial(filter_page, url, filtered.reply, links, reported)
+            step.report(reported, read.verdicts, [(await in_turns(again, fetched.size))[0]])
+        blocks, next_index = await self._cut(request, query, url, filtered.reply, policy)
+        changed = policy.restricted or policy.max_results or query.question or next_index
+        origin = Origin([fetched.provider], not changed and fetched.provider == "serper")
+        return Page(url, blocks, filtered.decisions, origin, next_index)
+
+    async def _cut(
+        self, request: Request, query: PageQuery, url: str, page: Json, policy: EndpointPolicy
+    ) -> tuple[Json, int | None]:
+        texts = {name: text for name in _TEXTS if type(text := page.get(name)) is str}
+        size = sum(map(len, texts.values()))
+        if query.question:
+            # Choosing passages copies the text.
+            request.memory.take(2 * size)
+        parts, next_index = await in_turns(partial(_excerpt, texts, query), size)
+        # A cut through a block of code can make a link of what was only code.
+        if parts != texts:
+            parts = (await self._filter.filter(request, url, parts, policy))[0].reply
+        return page | parts, next_index
 
 
 def read_slots() -> asyncio.Semaphore:
@@ -77,12 +126,10 @@ def begin_read(request: Request, query: PageQuery) -> Read:
     return Read(request, step, query.url, policy)
 
 
-def excerpt(blocks: Json, query: PageQuery) -> tuple[Json, int | None]:
+def _excerpt(texts: dict[str, str], query: PageQuery) -> tuple[Json, int | None]:
     """Cut a page's text to the part that was asked for. Also return where any rest starts."""
-    blocks, start, next_index = dict(blocks), query.start, None
-    for name in ("text", "markdown"):
-        if type(text := blocks.get(name)) is not str:
-            continue
+    blocks, start, next_index = {}, query.start, None
+    for name, text in texts.items():
         if query.question:
             limit = query.max_characters or DEFAULT_CHARACTERS
             blocks[name] = best_passages(text[start:], query.question, limit)
@@ -91,17 +138,3 @@ def excerpt(blocks: Json, query: PageQuery) -> tuple[Json, int | None]:
             blocks[name] = text[start:end]
             next_index = end if end < len(text) else next_index
     return blocks, next_index
-
-
-def _filtered(read: Read, query: PageQuery, fetched: Fetched) -> Page:
-    policy, step, url = read.policy, read.step, fetched.url
-    if elsewhere := scraped_elsewhere(fetched.blocks, policy):
-        raise read.refusal(*elsewhere)
-    filtered = filter_page(url, fetched.blocks, policy)
-    step.decisions.append(filtered.decisions)
-    if reported := read.request.client.policy.reported.get(SCRAPE):
-        step.report(reported, read.verdicts, [filter_page(url, filtered.reply, reported)])
-    blocks, next_index = excerpt(filtered.reply, query)
-    changed = policy.restricted or policy.max_results or query.question or next_index
-    origin = Origin([fetched.provider], not changed and fetched.provider == "serper")
-    return Page(url, blocks, filtered.decisions, origin, next_index)

@@ -2,38 +2,24 @@
 
 import json
 from copy import replace
-from functools import partial
-
-from msgspec import Struct
 
 from gateway.config.routes import Route, Upstream
 from gateway.config.snapshot import Snapshot
 from gateway.core.endpoints import SCRAPE, Json
 from gateway.core.errors import GatewayError, NoMemory
-from gateway.core.turns import in_turns
-from gateway.policy.markdown import links_in
+from gateway.policy.links import Links, may_hold_links
 from gateway.policy.policy import EndpointPolicy
 from gateway.providers.base import Unsupported
 from gateway.query import PageQuery, Query
 from gateway.reader.failures import PageError
 from gateway.reader.hops import NAME
 from gateway.reader.read import Read
+from gateway.reader.values import Fetched
 from gateway.reader.walk import PageWalker
 from gateway.request import Request
 from gateway.upstream.lookup import ReplyLookup
 from gateway.upstream.replies import Replies
 from gateway.upstream.router import Router
-
-
-class Fetched(Struct, frozen=True):
-    """A page before the filter."""
-
-    url: str
-    """The last address that is known."""
-    blocks: Json
-    """The page under Serper's names, with whatever else a scraper sent."""
-    provider: str
-    size: int
 
 
 def may_scrape(route: Route, policy: EndpointPolicy) -> bool:
@@ -90,17 +76,19 @@ class PageSources:
 
     async def _read(self, read: Read, query: PageQuery) -> Fetched:
         read.step.upstream = NAME
-        url, page = await self._walker.read(query.url, read)
+        url, page = await self._walker.read(query.url, read, whole=query.whole)
         markdown = page.markdown or page.text
-        metadata = {"title": page.title} | (
-            {"og:url": page.claimed_url} if page.claimed_url else {}
-        )
-        blocks: Json = {"text": page.text, "metadata": metadata, "credits": 0}
+        claims = {name: urls if urls[1:] else urls[0] for name, urls in page.claims.items()}
+        blocks: Json = {"text": page.text, "metadata": {"title": page.title} | claims, "credits": 0}
         if query.extras.get("includeMarkdown"):
             blocks["markdown"] = markdown
-        if query.extras.get("includeLinks"):
-            blocks["links"] = await in_turns(partial(links_in, markdown, url), len(markdown))
-        return Fetched(url, blocks, NAME, len(page.text) + len(markdown))
+        if query.extras.get("includeLinks") and page.links:
+            blocks["links"] = page.links.pages
+        links = page.links
+        # Plain text seldom has links, and those of the Markdown are then not its concern.
+        if "markdown" not in blocks and not may_hold_links(page.text):
+            links = Links([], [])
+        return Fetched(url, blocks, NAME, len(page.text) + len(markdown), links)
 
     async def _scrape(self, read: Read, query: PageQuery, route: Route) -> Fetched:
         read.check_for_scraper(query.url)

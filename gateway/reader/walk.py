@@ -7,6 +7,7 @@ import ada_url
 
 from gateway.outbound.cache import Cache
 from gateway.policy.hosts import MAX_LINK, host_of
+from gateway.reader.cookies import Cookies
 from gateway.reader.dialer import check_port
 from gateway.reader.failures import PageError, robots_denied, unreadable
 from gateway.reader.hops import Hops, Visit
@@ -23,11 +24,11 @@ class PageWalker:
         self._workers = workers
         self._hops = Hops(cache, workers)
 
-    async def read(self, link: str, read: Read) -> tuple[str, Content]:
+    async def read(self, link: str, read: Read, *, whole: bool) -> tuple[str, Content]:
         """Return where the link ended, and the page there. Raises GatewayError."""
         settings, step = read.request.snapshot.reader, read.step
         deadline = min(step.deadline, time.monotonic() + settings.timeout_seconds)
-        visit, judged = Visit(settings, read.request, step, deadline), None
+        visit, judged = Visit(settings, read.request, step, deadline, whole, Cookies()), None
         try:
             async with read.request.waiting(deadline):
                 for _ in range(MAX_REDIRECTS + 1):
@@ -41,7 +42,9 @@ class PageWalker:
                         case Content() as page if judged:
                             return url.href, page
                         case Status(code):
-                            raise unreadable(f"answered with status {code}", final=code in _GONE)
+                            wall = " is a sign-in wall: it" * (code == 401)
+                            why = f"{wall} answered with status {code}".lstrip()
+                            raise unreadable(why, final=code in _GONE)
                         case Failure(why, final):
                             raise unreadable(why, final=final)
                         case _:

@@ -1,5 +1,6 @@
 """A worker process: it reads jobs on stdin and answers on stdout, until stdin ends."""
 
+import gc
 import logging
 import os
 import resource
@@ -34,6 +35,12 @@ def main() -> None:
     jobs, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     from gateway.reader.extract import run
+
+    # A tree is up to 512 deep, and each level takes a few calls.
+    sys.setrecursionlimit(5000)
+    # A page's objects go with their job, so looking for cycles among them is mostly wasted.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
     # The peak starts at the gateway's own, which a new process inherits.
     most = max(RETIRE_KILOBYTES, _peak_kilobytes())

@@ -13,13 +13,15 @@ from gateway.outbound.caller import Caller
 from gateway.outbound.flights import Flight
 from gateway.outbound.queue import FairQueue
 from gateway.reader.failures import unreadable
-from gateway.reader.values import Job, PageJob, encode
+from gateway.reader.values import FindLinksJob, Job, KeepLinksJob, PageJob, encode
 from gateway.reader.worker import ANSWER, JOB
 
 MAX_ANSWER_BYTES = 40_000_000
 _START_SECONDS = 20
 # No key reaches a process that parses strangers' files.
 _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
+# NumPy would reserve memory for a thread on every core.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class Workers:
@@ -47,7 +49,7 @@ class Workers:
         self, job: Job, caller: Caller, deadline: float, flight: Flight[Any] | None = None
     ) -> bytes:
         """Return a worker's answer, encoded. Raises GatewayError."""
-        caller.memory.take(size := 2 * len(job.body) if isinstance(job, PageJob) else 0)
+        caller.memory.take(size := 2 * _size(job))
         try:
             owner = await self._queue.acquire(caller, None, flight)
             worker = self._idle.pop() if self._idle else asyncio.create_task(_start())
@@ -100,13 +102,22 @@ class Workers:
             self._queue.release(owner)
 
 
+def _size(job: Job) -> int:
+    match job:
+        case PageJob(body=body):
+            return len(body)
+        case FindLinksJob(texts=texts) | KeepLinksJob(texts=texts):
+            return sum(map(len, texts))
+    return 0
+
+
 async def _start() -> Process:
     return await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "gateway.reader.worker"),
         stdin=PIPE,
         stdout=PIPE,
         stderr=DEVNULL,
-        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ} | _ONE_THREAD,
         limit=1024 * 1024,
     )
 

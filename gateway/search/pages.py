@@ -3,16 +3,13 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from functools import partial
 
 from gateway.core.endpoints import SCRAPE, Json
-from gateway.core.errors import GatewayError
-from gateway.core.turns import in_turns
-from gateway.policy.filter import filter_page
+from gateway.core.errors import GatewayError, outcome_of
 from gateway.policy.verdict import Verdict
 from gateway.query import PAGE_TEXT, PageQuery, PageText
 from gateway.reader.read import UrlRefused
-from gateway.reader.reader import Reader, begin_read, excerpt, read_slots
+from gateway.reader.reader import Reader, begin_read, read_slots
 from gateway.request import Request
 from gateway.result import Result
 from gateway.upstream.replies import credits_of
@@ -34,11 +31,12 @@ async def add_pages(reader: Reader, request: Request, results: Sequence[Result])
             return row
         question = query.text if query.page_text is PageText.PASSAGES else None
         extras = {"includeMarkdown": True} if query.page_text is PageText.MARKDOWN else {}
-        asked = PageQuery(link, query.narrowing, question, query.max_characters, extras=extras)
-        if type(given) is str and policy.pages.to_fetch(link).allowed:
-            page = await in_turns(partial(filter_page, link, {"text": given}, policy), len(given))
-            blocks, _ = await in_turns(partial(excerpt, page.reply, asked), len(given))
-            return row | {"content": blocks["text"]}
+        asked = PageQuery(
+            link, query.narrowing, question, query.max_characters, 0, extras, query.whole_pages
+        )
+        if type(given) is str and not asked.whole and policy.pages.to_fetch(link).allowed:
+            text = await outcome_of(reader.filter_text(request, asked, given, policy))
+            return row if isinstance(text, GatewayError) else row | {"content": text}
         step = (read := begin_read(request, asked)).step
         step.deadline = min(step.deadline, started + min(longest, query.read_seconds or longest))
         step.with_search = True

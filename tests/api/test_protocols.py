@@ -45,7 +45,7 @@ async def test_the_tools_show_little_and_are_filtered(start, upstream, mode):
             "web_search": [*usual, "read_pages"],
             "news_search": usual,
             "image_search": usual,
-            "read_page": ["url", "query", "max_characters", "start_index"],
+            "read_page": ["url", "query", "max_characters", "start_index", "whole_page"],
             "answer": ["question", "context"],
         }
         for tool in searches:

@@ -20,7 +20,7 @@ def refusal(response):
 
 async def test_a_page_is_read_and_nothing_of_the_callers_is_sent(reading, web):
     gateway = await reading(client("a"))
-    web["ok/old"] = Answer(b"", 301, {"location": "/a?x=1", "set-cookie": "id=1"})
+    web["ok/old"] = Answer(b"", 301, {"location": "/a?x=1"})
     web["ok/a"] = html()
     headers = {"cookie": "secret=1", "x-team": "secret"}
     reply = (await gateway.post("/scrape", {"url": web.url("ok/old")}, "a", headers=headers)).json()

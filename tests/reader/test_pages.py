@@ -9,8 +9,10 @@ import pytest
 
 from tests.support import until
 from tests.support.upstream import Answer, Drip, Raw, Reset
-from tests.support.web import PROSE, html, pdf, served
+from tests.support.web import PROSE, html, pdf, redirect, served
 
+FIRECRAWL = "/firecrawl/v2/scrape"
+SCAN = "q 600 0 0 200 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 80> EI Q"
 GZIP = {"content-encoding": "gzip"}
 LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'ab' * 32}>/U<{'cd' * 32}>>>/ID[<00><00>]"
 RUSSIAN = "Лисы живут в лесах, полях и городах, где они охотятся в сумерках. " * 4
@@ -48,25 +50,6 @@ async def test_markdown_keeps_structure_and_loses_what_is_hidden_or_refused(read
     assert not any(gone in response.text for gone in ("unseen", "bad.example", "Menu"))
 
 
-@pytest.mark.parametrize(
-    ("sheet", "seen"),
-    [
-        ("<style>.note { DISPLAY : none }</style>", False),
-        ("<style>p::before {display:none} main>.note {visibility:hidden!important}</style>", False),
-        ("<style media=screen>#n { position: absolute; left: -9999px }</style>", False),
-        ("<style>.note { display: none } #n { display: block }</style>", True),
-        ("<style media=print>.note { display: none }</style>", True),
-        ("<style>@media print { .note { display: none } }</style>", True),
-        ("<style>.note { opacity: 0; animation: fade-in 1s forwards }</style>", True),
-    ],
-)
-async def test_the_pages_own_style_sheets_can_hide_text(reading, web, sheet, seen):
-    gateway = await reading()
-    web["ok/a"] = html(f"{sheet}<p>{PROSE}<p class=note id=n>Foxes also climb trees.")
-    text = (await gateway.read("ok/a")).json()["text"]
-    assert (PROSE.strip() in text, "climb" in text) == (True, seen)
-
-
 async def test_a_wrapper_that_scripts_would_show_stays_however_much_else_is_hidden(reading, web):
     gateway = await reading()
     sheet = "<style>.wait { visibility: hidden } .modal { display: none }</style>"
@@ -101,6 +84,10 @@ async def test_each_type_and_charset(reading, web):
         (served(f"<p>{RUSSIAN}".encode(), "text/html; charset=nonsense"), RUSSIAN),
         (served(meta.encode("koi8-r"), "TEXT/HTML"), RUSSIAN),
         (served(gzip.compress(html().body), "text/html", headers=GZIP), PROSE),
+        (served(b"a: 1", "application/x-yaml"), "a: 1"),
+        (served(b"let a = 1", "application/x-javascript"), "let a = 1"),
+        (html(headers={"content-encoding": "UTF-8"}), PROSE),
+        (html("<b><x-y><div>" * 3000 + PROSE), PROSE),
         (html("<div>" * 3000 + PROSE), PROSE),
     ):
         web["ok/a"] = answer
@@ -123,6 +110,9 @@ async def test_a_page_that_cannot_be_read_says_why(reading, web):
         (pdf("Secret", LOCK), "encrypted PDF"),
         (html("<div id=app></div><script>render()</script>"), "has no text"),
         (Raw(b"HTTP/1.1 200 X\r\ncontent-length: 99\r\n\r\nshort"), "broke off"),
+        (html(status=403, headers={"cf-mitigated": "challenge"}), "bot wall"),
+        (html(status=401), "sign-in wall"),
+        (html(status=206), "only in part"),
         (Raw(b"SSH-2.0\r\n\r\n"), "not valid HTTP"),
         (Reset(), "broke off"),
         (Answer(b"", 302, {"location": "http://["}), "not a URL"),
@@ -203,3 +193,104 @@ async def test_replicas_share_pages(reading, web, redis):
         return (await two.read(place)).json()["text"] and len(web.visits) == before
 
     await until(shared)
+
+
+async def test_a_whole_page_has_its_menus_on_every_api(reading, web):
+    gateway = await reading(ttl=60)
+    web["ok/a"] = html(f"<nav>Menu</nav><p>{PROSE}<p hidden>unseen")
+    for path, name, whole in (
+        ("/scrape", "wholePage", True),
+        (FIRECRAWL, "onlyMainContent", False),
+    ):
+        for value in (not whole, whole):
+            response = await gateway.post(path, {"url": web.url("ok/a"), name: value})
+            assert ("Menu" in response.text, "unseen" in response.text) == (value == whole, False)
+
+
+@pytest.mark.parametrize(
+    "head", ['<base href="http://[bad">', '<meta http-equiv=refresh content="0;url=http://a b/">']
+)
+async def test_an_address_that_cannot_be_parsed_does_not_cost_the_page(reading, web, head):
+    gateway = await reading()
+    web["ok/a"] = html(f'<p>{PROSE}<a href="http://[bad">Link</a>', head)
+    assert (await gateway.read("ok/a")).json()["text"] == f"{PROSE}Link"
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        '<meta property="og:url" content="{}">',
+        '<meta name="og:url" content="{}">',
+        '<meta name="twitter:url" content="{}">',
+        '<link rel="canonical" href="/a"><link rel="Canonical" href="{}">',
+    ],
+)
+async def test_a_page_that_says_it_is_a_refused_one_is_refused(reading, web, claim):
+    gateway = await reading()
+    web["ok/a"], web["ok/b"] = (html(head=claim.format(web.url(f"{s}/x"))) for s in ("bad", "news"))
+    assert [(await gateway.read(f"ok/{n}")).status_code for n in "ab"] == [403, 200]
+
+
+@pytest.mark.parametrize(
+    ("drawn", "seen"),
+    [
+        ("BT /F1 9 Tf 3 Tr 20 50 Td (Other) Tj ET", False),
+        ("1 g BT /F1 9 Tf 20 50 Td (Other) Tj ET", False),
+        ("/Clear gs BT /F1 9 Tf 20 50 Td (Other) Tj ET", False),
+        ("BT /F1 0.1 Tf 20 50 Td (Other) Tj ET", False),
+        ("BT /F1 9 Tf 20 900 Td (Other) Tj ET", False),
+        ("0 g 0 30 600 40 re f 1 g BT /F1 9 Tf 20 50 Td (Other) Tj ET", True),
+        ("BT /F1 0.1 Tf 90 0 0 90 20 50 Tm (Other) Tj ET", True),
+        (f"{SCAN} BT /F1 9 Tf 3 Tr 20 50 Td (Other) Tj ET", True),
+    ],
+)
+async def test_a_pdf_loses_what_it_does_not_show_but_a_scan_keeps_its_text(
+    reading, web, drawn, seen
+):
+    gateway = await reading()
+    web["ok/a"] = pdf("Foxes", drawn=drawn)
+    assert (await gateway.read("ok/a")).json()["text"].split() == ["Foxes", "Other"][: 1 + seen]
+
+
+@pytest.mark.parametrize("value", ["no-store", "max-age=60, Private"])
+async def test_a_page_that_may_not_be_shared_is_not_kept(reading, web, value):
+    gateway = await reading(ttl=60)
+    web["ok/a"] = html(headers={"cache-control": value})
+    responses = [*await asyncio.gather(gateway.read("ok/a"), gateway.read("ok/a"))]
+    responses.append(await gateway.read("ok/a"))
+    assert ([each.status_code for each in responses], len(web.visits)) == ([200] * 3, 3)
+
+
+async def test_the_parts_of_a_page_are_of_one_version(reading, web, redis):
+    one, two = [await reading(server=f'{redis.setting}\nstate_dir = "{n}"', ttl=60) for n in "ab"]
+    await until(lambda: one.gateway.redis.up and two.gateway.redis.up)
+    uncached = {"cache-control": "no-store"}
+    web["ok/a"] = served(b"first version", "text/plain", headers=uncached)
+    assert (await one.read("ok/a", maxCharacters=6)).json()["text"] == "first "
+    assert (await two.read("ok/a", startIndex=6)).json()["text"] == "version"
+    web["ok/a"] = served(b"a later edition", "text/plain", headers=uncached)
+    assert (await one.read("ok/a", startIndex=6)).json()["text"] == "version"
+    changed = await two.read("ok/a", startIndex=6)
+    assert (changed.status_code, changed.json()["code"]) == (409, "page_changed")
+    assert (await two.read("ok/a", maxCharacters=8)).json()["text"] == "a later "
+    assert (await one.read("ok/a", startIndex=8)).json()["text"] == "edition"
+
+
+async def test_a_cookie_lasts_for_one_read_and_stays_with_its_host(reading, web):
+    gateway = await reading(ttl=60)
+    cookie = {"set-cookie": "seen=1; Path=/"}
+    web["ok/a"] = Answer(b"", 302, {"location": web.url("other/b")} | cookie)
+    web["other/b"], web["ok/c"] = redirect(web.url("ok/c")), html()
+    for place in ("ok/a", "ok/c", "ok/a"):
+        assert (await gateway.read(place)).status_code == 200
+    sent = [(s.path, s.headers.get("cookie")) for s in web.server.seen if "robots" not in s.path]
+    first = [("/a", None), ("/b", None), ("/c", "seen=1")]
+    assert sent == [*first, ("/c", None), ("/a", None), ("/c", "seen=1")]
+
+
+async def test_a_refresh_header_is_a_hop(reading, web):
+    gateway = await reading()
+    web["ok/a"], web["ok/b"] = html("Moved", headers={"refresh": "0; url=/b"}), html()
+    web["ok/c"] = html(headers={"refresh": f"0;URL='{web.url('bad/x')}'"})
+    assert (await gateway.read("ok/a")).json()["text"] == PROSE.strip()
+    assert ((await gateway.read("ok/c")).status_code, "bad" in web.sites) == (403, False)

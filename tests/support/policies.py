@@ -2,6 +2,7 @@
 
 from gateway.core.endpoints import ENDPOINTS
 from gateway.policy.filter import filter_page, filter_reply
+from gateway.policy.links import Links
 from gateway.policy.lists import parse_list
 from gateway.policy.policy import Layer, Policy
 
@@ -19,5 +20,6 @@ def policy(allow=(), deny=(), **settings):
 
 def filtered(reply, under, endpoint="search"):
     if endpoint == "scrape":
-        return filter_page("https://ok.example/", reply, under.enforced[ENDPOINTS[endpoint]])
+        policy = under.enforced[ENDPOINTS[endpoint]]
+        return filter_page("https://ok.example/", reply, Links([], []), policy)[0]
     return filter_reply(reply, ENDPOINTS[endpoint], under.enforced[ENDPOINTS[endpoint]])

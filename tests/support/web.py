@@ -20,9 +20,10 @@ def redirect(location, status=302):
     return Answer(b"", status, {"location": location})
 
 
-def pdf(text, trailer=""):
-    content = f"BT /F1 12 Tf 20 100 Td ({text}) Tj ET"
-    font = "<</Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+def pdf(text, trailer="", drawn=""):
+    content = f"BT /F1 12 Tf 20 100 Td ({text}) Tj ET {drawn}"
+    font = "<</Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
+    font += "/ExtGState<</Clear<</ca 0>>>>>>"
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         "<</Type/Pages/Kids[3 0 R]/Count 1>>",

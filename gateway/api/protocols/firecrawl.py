@@ -26,6 +26,7 @@ _type_name = BeforeValidator(lambda value: value.get("type") if isinstance(value
 
 class FirecrawlFormats(Form):
     formats: Sequence[Annotated[str, _type_name]] = Field(default=("markdown",), max_length=20)
+    onlyMainContent: bool = True
 
     def ignored(self, *served: str) -> list[str]:
         """List the unknown options, and the formats that were asked for but not served."""
@@ -67,6 +68,7 @@ async def search(gateway: Gateway, request: Request) -> Response:
             narrowing=narrowed,
             read_pages=MAX_PAGES if reading and source != "images" else 0,
             page_text=PageText.MARKDOWN,
+            whole_pages=bool(reading and not reading.onlyMainContent),
             vendor="firecrawl",
             extras=form.options,
         )
@@ -94,7 +96,8 @@ def _render_row(row: Row, rank: int, source: str) -> Json:
 async def scrape(gateway: Gateway, request: Request) -> Response:
     form = FirecrawlScrape.from_body(request)
     extras = {"includeMarkdown": True} | ({"includeLinks": True} if "links" in form.formats else {})
-    (page,) = await gateway.reader.read(request, [PageQuery(form.url, extras=extras)])
+    query = PageQuery(form.url, extras=extras, whole=not form.onlyMainContent)
+    (page,) = await gateway.reader.read(request, [query])
     metadata = {"title": page.title, "sourceURL": form.url, "url": page.url, "statusCode": 200}
     data: Json = {"markdown": page.markdown, "metadata": metadata}
     if "links" in form.formats and "links" in page.blocks:

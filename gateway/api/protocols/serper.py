@@ -47,7 +47,7 @@ _WHOLE = frozenset({"num", "page", "maxCharacters"})
 _FROM_ZERO = frozenset({"startIndex", "readPages"})
 _WITH_PAGES = ("search", "news", "scholar")
 _FLAGS = frozenset(
-    {"autocorrect", "resolveLinks"}
+    {"autocorrect", "resolveLinks", "wholePage"}
     | {"includeMarkdown", "includeLinks", "includeImages", "includeVideos"}
 )
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
@@ -166,8 +166,8 @@ def _to_query(endpoint: Endpoint, item: Json) -> Query:
 def _to_page_query(item: Json) -> PageQuery:
     narrowing = narrowing_of(item.pop("includeDomains", None), item.pop("excludeDomains", None))
     question, start = item.pop("q", "").strip() or None, item.pop("startIndex", 0)
-    limit = item.pop("maxCharacters", None)
-    return PageQuery(item.pop("url"), narrowing, question, limit, start, item)
+    limit, whole = item.pop("maxCharacters", None), item.pop("wholePage", False)
+    return PageQuery(item.pop("url"), narrowing, question, limit, start, item, whole)
 
 
 def _item(endpoint: Endpoint, body: Any, query: Mapping[str, str], place: str) -> Json:

@@ -85,7 +85,7 @@ def _flags_failure(body: Json) -> bool:
 class Scraper(Struct, frozen=True):
     """A provider's endpoint for one page's text."""
 
-    build: Callable[[str], Outbound]
+    build: Callable[[PageQuery], Outbound]
     found: Callable[[Any], Json]
     """A function that finds, in the reply, the object that holds the page."""
     markdown: str
@@ -113,7 +113,7 @@ class Adapter(Provider, frozen=True, kw_only=True, eq=False):
     def plan_read(self, request: PageQuery) -> Exchange:
         assert self.scraper
         read = partial(self._read_page, self.scraper, bool(request.extras.get("includeMarkdown")))
-        call = self.scraper.build(request.url)
+        call = self.scraper.build(request)
         return Exchange(SCRAPE, (0,), read, call.path, call.body, call.query)
 
     def _read_page(self, scraper: Scraper, with_markdown: bool, data: Any) -> list[Json]:

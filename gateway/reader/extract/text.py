@@ -13,7 +13,7 @@ _LINK = re.compile(
     r"\[((?:[^\[\]]|\[[^\[\]]*+\])*+)\]\((?:https?:|mailto:|[/#.])(?:[^()\n]|\([^()\n]*+\))*+\)"
 )
 _MARKS = re.compile(r"^#{1,6} |(?<![\w*])\*\*(?=\S)([^*\n]++)\*\*(?!\w)", re.MULTILINE)
-_FENCED = re.compile(r"^```[^\n]*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_FENCED = re.compile(r"(^```[^\n]*+\n.*?(?:^```$|\Z))", re.MULTILINE | re.DOTALL)
 _HEADING = re.compile(r"^# (.+)", re.MULTILINE)
 
 
@@ -34,7 +34,7 @@ def read(body: bytes, charset: str | None, *, is_markdown: bool) -> Content:
     if not is_markdown:
         return Content(content)
     title = _HEADING.search(content)
-    return Content(without_markup(content), title[1] if title else "", content)
+    return Content(_without_markup(content), title[1] if title else "", content)
 
 
 def known_label(charset: str | None) -> str | None:
@@ -44,7 +44,7 @@ def known_label(charset: str | None) -> str | None:
     return None
 
 
-def without_markup(markdown: str) -> str:
+def _without_markup(markdown: str) -> str:
     """Lists and tables read well as they are, and code is left alone."""
     parts = _FENCED.split(markdown)
     parts[::2] = [_MARKS.sub(r"\1", _LINK.sub(r"\1", _IMAGE.sub("", part))) for part in parts[::2]]

@@ -55,6 +55,9 @@ class PageArguments(Arguments):
     )
     max_characters: int | None = Field(default=None, ge=1, le=1_000_000)
     start_index: int = Field(default=0, ge=0, description="The next_index of an earlier read.")
+    whole_page: bool = Field(
+        default=False, description="Give all of it, menus too, if something seems to be missing."
+    )
 
 
 class AnswerArguments(Arguments):
@@ -132,7 +135,9 @@ def _render_row(row: Row, endpoint: Endpoint) -> Json:
 
 async def _read_page(gateway: Gateway, request: Request, asked: PageArguments) -> Json:
     limit = asked.max_characters or (None if asked.query else MAX_PAGE_CHARACTERS)
-    query = PageQuery(asked.url, None, asked.query, limit, asked.start_index)
+    query = PageQuery(
+        asked.url, None, asked.query, limit, asked.start_index, whole=asked.whole_page
+    )
     (page,) = await gateway.reader.read(request, [query])
     shown: Json = {"url": asked.url, "text": page.text}
     if page.url != asked.url:
