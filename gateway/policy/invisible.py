@@ -33,7 +33,7 @@ def visible(value: Any) -> Any:
     """
     if (encoded := orjson.dumps(value)).isascii():
         return value
-    if len(encoded) < 8 * _PIECE and not _SUSPECT.search(encoded.translate(None, _ASCII).decode()):
+    if len(encoded) < 8 * _PIECE and not _is_suspect(encoded):
         return value
     return without_hidden(value)
 
@@ -52,4 +52,11 @@ def without_hidden(value: Any) -> Any:
         return value
     if len(value) > _PIECE:
         return "".join(without_hidden(value[i : i + _PIECE]) for i in range(0, len(value), _PIECE))
-    return _KEPT_OR_HIDDEN.sub(r"\1\2", value) if _SUSPECT.search(value) else value
+    return (
+        _KEPT_OR_HIDDEN.sub(r"\1\2", value) if _is_suspect(value.encode(errors="ignore")) else value
+    )
+
+
+def _is_suspect(encoded: bytes) -> bool:
+    # The pattern is slow, and most text is mostly ASCII.
+    return bool(_SUSPECT.search(encoded.translate(None, _ASCII).decode()))

@@ -20,8 +20,13 @@ MAX_ANSWER_BYTES = 40_000_000
 _START_SECONDS = 20
 # No key reaches a process that parses strangers' files.
 _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
-# NumPy would reserve memory for a thread on every core.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+_TUNING = {
+    # NumPy would reserve memory for a thread on every core.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each page's memory back to the system, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": "8000000",
+    "MALLOC_TRIM_THRESHOLD_": "32000000",
+}
 
 
 class Workers:
@@ -117,7 +122,7 @@ async def _start() -> Process:
         stdin=PIPE,
         stdout=PIPE,
         stderr=DEVNULL,
-        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ} | _ONE_THREAD,
+        env={name: os.environ[name] for name in _PASSED_ON if name in os.environ} | _TUNING,
         limit=1024 * 1024,
     )
 

@@ -11,6 +11,7 @@ from gateway.reader.extract.html.features import names_of
 from gateway.reader.extract.html.formulas import convert_formulas
 from gateway.reader.extract.html.head import Head
 from gateway.reader.extract.html.icons import write_labels
+from gateway.reader.extract.html.inline import Inline
 from gateway.reader.extract.html.markdown import Writer
 from gateway.reader.extract.html.model import shipped_model
 from gateway.reader.extract.html.posts import PostParts
@@ -25,9 +26,10 @@ def read(content: bytes, charset: str | None, url: str, *, whole: bool) -> Conte
     document = parse(content, charset)
     if (head := Head(document, url)).redirect:
         return head.redirect
-    signs = walls.signs_of(document, len(content))
     layout = layout_of(document, whole=whole)
-    if wall := walls.what_stands_in(layout, head.title, signs):
+    if wall := walls.what_stands_in(
+        layout, head.title, len(content), lambda: parse(content, charset)
+    ):
         raise Unreadable(wall, final=False)
     names = names_of(layout)
     thread = Thread(layout, names)
@@ -37,10 +39,11 @@ def read(content: bytes, charset: str | None, url: str, *, whole: bool) -> Conte
         kept = [True] * len(layout.blocks)
     else:
         choice = Choice(layout, head.title, names, shipped_model())
-        kept = choice.kept(tables, thread, parts.controls, is_article=head.is_article)
-    text, markdown = (
-        Writer(layout, tables, thread, parts.bylines, url, base).write(kept)
-        for base in (None, head.base)
+        kept = choice.kept(
+            tables, thread, parts.controls, is_article=bool(thread.posts) and head.is_article()
+        )
+    text, markdown = Writer(layout, tables, thread, parts.bylines, Inline(url, head.base)).write(
+        kept
     )
     return Content(text, head.title, markdown, head.claims)
 

@@ -68,7 +68,8 @@ def open_shadow_roots(document: Document) -> None:
 
 def label_tabs(body: Element) -> None:
     """Move each tab's label to the top of its panel."""
-    if not (panels := body.select(PANELS)):
+    named = body.select("[role=tabpanel], [class*=tab]")
+    if not (panels := [each for each in named if each.matches(PANELS)]):
         return
     tabs = body.select(f"{_TABS}, .tabbed-labels > label")
     by_id = {f"#{tab.attr('id')}": tab for tab in tabs}

@@ -16,7 +16,7 @@ from gateway.reader.extract.html.threads import Thread
 Kept = NDArray[np.bool_]
 
 THRESHOLD = 0.45
-CAUTION = 3
+CAUTION = 2
 SHORT_PAGE = 1000
 """Bytes of text. The model has seen few pages with less, so these lose only sure furniture."""
 ARTICLE = 1000

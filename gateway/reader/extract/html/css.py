@@ -171,7 +171,7 @@ def _blocks(sheet: str, certain: bool | None, order: int) -> Iterator[Block]:
         for opening in openings:
             before, _, prelude = opening.rpartition(";")
             if before and selectors and certain is not None:
-                yield (order := order + 1), selectors, before.lower(), certain
+                yield (order := order + 1), selectors, normalized(before), certain
             outer.append((selectors, certain))
             if len(outer) > MAX_NESTING or len(selectors) > _MAX_SELECTOR:
                 certain = None
@@ -181,9 +181,16 @@ def _blocks(sheet: str, certain: bool | None, order: int) -> Iterator[Block]:
             else:
                 selectors = _nested(prelude, selectors) if selectors else prelude
         if selectors and certain is not None:
-            yield (order := order + 1), selectors, declarations.lower(), certain
+            yield (order := order + 1), selectors, normalized(declarations), certain
         if outer:
             selectors, certain = outer.pop()
+
+
+def normalized(declarations: str) -> str:
+    """Return declarations in lower case, each after a semicolon and with no space in its name."""
+    if " " in declarations or "\n" in declarations or "\t" in declarations:
+        declarations = " ".join(declarations.split()).replace("; ", ";").replace(" :", ":")
+    return f";{declarations.lower()}"
 
 
 def _without_braces(found: re.Match[str]) -> str:

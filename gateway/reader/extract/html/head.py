@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 import ada_url
-from turbohtml import Document
+from turbohtml import Document, Element
 
 from gateway.reader.refresh import redirect_by
 from gateway.reader.values import Redirect
@@ -20,13 +20,13 @@ class Head:
         self.redirect: Redirect | None = None
         self.claims: dict[str, list[str]] = {}
         """The addresses that the page gives for itself, under the name that each was given."""
-        types = [each.attr("itemtype") or "" for each in document.select("[itemtype]")]
+        self._document = document
+        self._types: list[str] = []
+        self._descriptions: list[Element] = []
         for element in document.iter_elements(("title", "base", "meta", "link", "script")):
             attr = element.attr
             if (tag := element.tag) == "script":
-                types += (
-                    _TYPE.findall(element.text) if attr("type") == "application/ld+json" else ()
-                )
+                self._descriptions += [element] if attr("type") == "application/ld+json" else []
             elif tag == "link":
                 if "canonical" in (attr("rel") or "").lower():
                     self._claim("canonical", _joined(url, attr("href")))
@@ -43,12 +43,16 @@ class Head:
                     if name in ("og:url", "twitter:url"):
                         self._claim(name, _joined(url, attr("content")))
                     elif name == "og:type" and attr("content") == "article":
-                        types.append("Article")
+                        self._types.append("Article")
         self.base = self.base or url
-        is_thread = any(name.endswith(("DiscussionForumPosting", "QAPage")) for name in types)
-        self.is_article = not is_thread and any(
-            name.endswith(("Article", "BlogPosting")) for name in types
-        )
+
+    def is_article(self) -> bool:
+        """Say whether the page calls itself an article, and not a thread."""
+        types = [each.attr("itemtype") or "" for each in self._document.select("[itemtype]")]
+        types += self._types + _TYPE.findall("".join(each.text for each in self._descriptions))
+        if any(name.endswith(("DiscussionForumPosting", "QAPage")) for name in types):
+            return False
+        return any(name.endswith(("Article", "BlogPosting")) for name in types)
 
     def _claim(self, name: str, url: str) -> None:
         if url and url not in (claims := self.claims.setdefault(name, [])):

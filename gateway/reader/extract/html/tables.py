@@ -1,13 +1,16 @@
 """Tables of data, told from tables that only lay a page out, and put on a grid."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container, Mapping
 
 from gateway.reader.extract.html.blocks import CELLS, HEADINGS, Box, Layout
 from gateway.reader.extract.text import Unreadable
 
 MAX_SPANNED_CELLS = 2_000_000
-_MAX_REPEATED = 100
+_MAX_REPEATED = 200
 Rows = list[list[Box]]
+Texts = tuple[str, str]
+"""The same thing as plain text and as Markdown."""
+BLANK = "", ""
 
 
 def data_tables(layout: Layout, posts: Container[Box], signed: set[int]) -> dict[Box, Rows]:
@@ -51,10 +54,10 @@ def _holds_data(layout: Layout, table: Box, rows: Rows) -> bool:
     )
 
 
-def grid(rows: Rows, text_of: Callable[[Box], str]) -> list[list[str]]:
+def grid(rows: Rows, texts: Mapping[Box, Texts]) -> list[list[Texts]]:
     """Put each cell's text in its column. A cell that spans others is repeated in them."""
-    placed: list[dict[int, str]] = []
-    hanging: dict[int, tuple[int, str]] = {}
+    placed: list[dict[int, Texts]] = []
+    hanging: dict[int, tuple[int, Texts]] = {}
     starts, spanned, group = set(), 0, None
     for number, row in enumerate(rows):
         # No cell reaches beyond its `thead` or `tbody`.
@@ -65,23 +68,24 @@ def grid(rows: Rows, text_of: Callable[[Box], str]) -> list[list[str]]:
             while column in line:
                 column += 1
             starts.add(column)
-            text, width, height = text_of(cell), _span(cell, "colspan") or 1, _span(cell, "rowspan")
-            again = text if len(text) <= _MAX_REPEATED else f"{text[:_MAX_REPEATED].split('[')[0]}…"
+            text, width, height = texts[cell], _span(cell, "colspan") or 1, _span(cell, "rowspan")
+            again = text if len(text[1]) <= _MAX_REPEATED else (_shortened(text[0]),) * 2
             for each in range(column, column + width):
-                line[each] = text if each == column else again if len(row) > 1 else ""
+                line[each] = text if each == column else again if len(row) > 1 else BLANK
                 if height != 1:
                     hanging[each] = number + (height or len(rows)), again
-        if (spanned := spanned + len(line) - len(row)) > MAX_SPANNED_CELLS:
+        if (spanned := spanned + max(line, default=0) - len(row)) > MAX_SPANNED_CELLS:
             raise Unreadable(f"has a table whose cells span more than {MAX_SPANNED_CELLS:,} others")
         placed.append(line)
-    columns = {column: place for place, column in enumerate(sorted(starts))}
-    lines = [[line[c] for c in sorted(line) if c in columns] for line in map(_filled, placed)]
-    return [line for line in lines if any(line)]
+    return [
+        [line.get(column, BLANK) for column in range(max(line) + 1) if column in starts]
+        for line in placed
+        if any(plain for plain, _ in line.values())
+    ]
 
 
-def _filled(line: dict[int, str]) -> dict[int, str]:
-    """Fill the gap that a short row leaves before a cell that hangs from above."""
-    return dict.fromkeys(range(max(line, default=0)), "") | line
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_REPEATED else f"{text[:_MAX_REPEATED]}…"
 
 
 def _span(cell: Box, name: str) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import chain
 
 from turbohtml import Document, Element, Text
 
@@ -13,6 +14,7 @@ from gateway.reader.extract.html.css import (
     Style,
     blocks_of,
     matches,
+    normalized,
     rules_of,
     style_of,
 )
@@ -31,13 +33,13 @@ _MAY_HIDE = re.compile(
 )
 # The properties that can undo each way of hiding, or show that it is none.
 _RELATED = {
-    "display": ("display", "content-visibility"),
-    "position": ("left", "top", "right", "text-indent", "clip"),
-    "height": ("height", "width", "overflow", "padding"),
+    "display": ("display:", "content-visibility:"),
+    "position": (";left:", ";top:", ";right:", "margin-left:", "text-indent:", "clip"),
+    "height": (";height:", "max-height:", ";width:", "max-width:", "overflow", "padding-"),
     "opacity": ("opacity", "transition", "animation", "transform"),
     "visibility": ("visibility",),
     "font-size": ("font",),
-    "color": ("color", "background-clip"),
+    "color": (";color:", "background-clip"),
 }
 _CLASS = re.compile(r"\.([\w-]+)")
 _NOTHING = re.compile(r"(?:0*\.0\d*|0+)(?:[a-z]+|%)?")
@@ -89,7 +91,7 @@ def size(element: Element) -> int:
 
 
 def _may_hide(declarations: str) -> bool:
-    return bool(_MAY_HIDE.search("".join(declarations.split())))
+    return bool(_MAY_HIDE.search(declarations.replace(" ", "")))
 
 
 class _Page:
@@ -117,7 +119,7 @@ class _Page:
         rules = Rules(rules_of(self._hiding, self._may_match))
         suspects = rules.matching(self._body, self._class_of)
         for element in self._body.select("[hidden], dialog, [style]"):
-            if _is_closed(element) or _may_hide((element.attr("style") or "").lower()):
+            if _is_closed(element) or _may_hide(normalized(element.attr("style") or "")):
                 suspects.setdefault(element, [])
         with_text = [each for each in suspects if next(each.stripped_strings, None)]
         for element in with_text:
@@ -159,7 +161,10 @@ class _Page:
     def _style(self, element: Element, hiders: list[Rule], reason: str) -> Style:
         """Return the element's style in the state that shows the most, as it bears on a reason."""
         if reason not in self._related:
-            blocks = {each for word in _RELATED[reason] for each in self._blocks if word in each[2]}
+            found = (
+                [each for each in self._blocks if word in each[2]] for word in _RELATED[reason]
+            )
+            blocks = {each[0]: each for each in chain.from_iterable(found)}.values()
             # What is inherited can be undone by a rule for any child.
             wanted = self._bears_on_any if reason in _INHERITED else self._bears_on_hidden
             self._related[reason] = Rules(rules_of(blocks, wanted))

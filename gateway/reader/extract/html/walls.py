@@ -1,9 +1,8 @@
 """Telling a page from what stands in for one: a bot wall, a sign-in wall or an empty shell."""
 
 import re
-from itertools import islice
+from collections.abc import Callable
 
-from msgspec import Struct
 from turbohtml import Document, Element
 
 from gateway.reader.extract.html.blocks import Layout
@@ -52,40 +51,30 @@ _WAITING = re.compile(r"(?:loading|please wait|redirecting|one moment)\b.{0,25}"
 _MOUNTS = "#root, #app, #__next, #__nuxt, #___gatsby, #svelte, app-root, [ng-app], [data-reactroot]"
 
 
-class Signs(Struct, frozen=True):
-    """What a page's markup shows before its scripts and forms are removed."""
+class _Signs:
+    """What a page's markup shows before its scripts and hidden parts are removed."""
 
-    challenge: bool
-    captcha: bool
-    scripts: bool
-    size: int
-    empty_mount: bool
-    noscript: str
-
-
-def signs_of(document: Document, size: int) -> Signs | None:
-    """Return None for a page whose paragraphs are enough to show that it is no wall."""
-    if (
-        sum(len(each.text.strip()) for each in islice(document.iter_elements("p"), 100))
-        > 3 * MAX_NOTICE
-    ):
-        return None
-    return Signs(
-        challenge=bool(document.select_one(_CHALLENGES)),
-        captcha=bool(document.select_one(_CAPTCHAS)),
-        scripts=bool(document.select_one("script:not([type*=json])")),
-        size=size,
-        empty_mount=any(not mount.text.strip() for mount in document.select(_MOUNTS)),
-        noscript=" ".join(" ".join(each.text for each in document.select("noscript")).split()),
-    )
+    def __init__(self, document: Document, size: int) -> None:
+        self.challenge = bool(document.select_one(_CHALLENGES))
+        self.captcha = bool(document.select_one(_CAPTCHAS))
+        self.scripts = bool(document.select_one("script:not([type*=json])"))
+        self.size = size
+        self.empty_mount = any(not mount.text.strip() for mount in document.select(_MOUNTS)[:10])
+        self.noscript = " ".join(" ".join(e.text for e in document.select("noscript")[:10]).split())
 
 
-def what_stands_in(layout: Layout, title: str, signs: Signs | None) -> str | None:
-    """Complete the sentence "the page ...", or return None for a real page."""
+def what_stands_in(
+    layout: Layout, title: str, size: int, parse: Callable[[], Document]
+) -> str | None:
+    """Complete the sentence "the page ...", or return None for a real page.
+
+    `size` is the page's in bytes, and `parse` gives a fresh tree of it.
+    """
     blocks = layout.blocks
     said = sum(len(block.text) - block.linked for block in blocks)
-    if not signs or said > MAX_NOTICE or any(block.box.tag == "pre" for block in blocks):
-        return None if blocks else "has no text"
+    if said > MAX_NOTICE or any(block.box.tag == "pre" for block in blocks):
+        return None
+    signs = _Signs(parse(), size)
     texts = [block.text for block in blocks if block.linked < len(block.text)]
     if _is_bot_wall(texts, title, signs):
         return BOT_WALL
@@ -96,7 +85,7 @@ def what_stands_in(layout: Layout, title: str, signs: Signs | None) -> str | Non
     return None if blocks else "has no text"
 
 
-def _is_bot_wall(texts: list[str], title: str, signs: Signs) -> bool:
+def _is_bot_wall(texts: list[str], title: str, signs: _Signs) -> bool:
     asks, titled = any(map(_BOT_WORDS.search, texts)), bool(_BOT_TITLE.match(title))
     if signs.challenge or _says_only(_BOT_WORDS, texts) or (asks and (titled or signs.captcha)):
         return True
@@ -116,10 +105,16 @@ def _is_sign_in_wall(texts: list[str], title: str, body: Element) -> bool:
     return asks and not form.closest("header, footer, aside") and sum(map(len, rest)) < 40
 
 
-def _is_shell(texts: list[str], blocks: int, title: str, signs: Signs) -> bool:
+def _is_shell(texts: list[str], blocks: int, title: str, signs: _Signs) -> bool:
     if not (signs.scripts or signs.noscript):
         return False
-    if signs.scripts and signs.size > _APPLICATION_BYTES and blocks < 5 and not texts:
+    if (
+        signs.scripts
+        and signs.size > _APPLICATION_BYTES
+        and blocks < 5
+        and sum(map(len, texts)) < 30
+        and not any(t[-1] in ".!?" for t in texts)
+    ):
         return True
     if signs.empty_mount and all(len(text) < 60 or text in signs.noscript for text in texts):
         return sum(len(text) for text in texts if text not in signs.noscript) < 100
