@@ -19,8 +19,34 @@ from benchmarks import web
 from benchmarks.rig import LOAD_CORE, finish, free_port
 from gateway.answers.evidence import sources_of
 from gateway.config.schema import AnswerTable
+from gateway.reader.extract import run
 from gateway.reader.passages import best_passages
+from gateway.reader.values import Content, PageJob
 from gateway.result import Row
+
+_SENTENCE = "Foxes live in forests, fields and cities, where they hunt at dusk."
+_POST = (
+    f'<div class="comment"><a class="author" href="/u/{{0}}">user{{0}}</a><p>{_SENTENCE}</p></div>'
+)
+_HIDDEN = f'<style>.c{{0}} b{{{{display:none}}}}</style><p class="c{{0}}">{_SENTENCE} <b>no</b></p>'
+
+
+def _repeated(form, start=""):
+    return lambda count: start + "".join(map(form.format, range(count)))
+
+
+SHAPES = {
+    "paragraphs": _repeated(f"<p>{{}}. {_SENTENCE * 3}</p>"),
+    "boxes 400 deep": _repeated(f"<div><p>{{}}. {_SENTENCE}</p></div>", "<div>" * 400),
+    "links": _repeated(
+        '<li><a href="https://h{0}.example/a/page">The page {0}</a> says more.</li>'
+    ),
+    "table rows": _repeated(
+        "<tr><td>Row {0}</td><td>{0}.5</td><td>Kale and leeks</td></tr>", "<table>"
+    ),
+    "posts": _repeated(_POST),
+    "style rules": _repeated(_HIDDEN),
+}
 
 
 def rows(rig):
@@ -33,6 +59,7 @@ def rows(rig):
 
     gateway = rig.serpgate(rig.site(rig.table("main", scraper=False), reader=reader))
     yield from _quality(gateway, base)
+    yield from map(_growth, SHAPES)
     yield _saturated(gateway, base)
     finding = f'[upstreams.main]\nbase_url = "http://127.0.0.1:{site.port}"\napi_key = "key"'
     yield _beside(rig.serpgate(rig.site(finding, reader=reader)))
@@ -56,15 +83,20 @@ def _quality(gateway, base):
     for number in range(10):
         read(f"{number}?warm"), extract(pages[number])
     # They take turns, so that both see the machine at the same speed.
-    ours_before, peer_seconds = _cpu_seconds(gateway), 0
+    seconds = peer_seconds = 0
     for numbers in batched(range(len(pages)), 25, strict=False):
+        before = _cpu_seconds(gateway)
         ours += map(read, numbers)
+        seconds += _cpu_seconds(gateway) - before
         started = time.process_time()
         theirs += (extract(pages[number]) for number in numbers)
         peer_seconds += time.process_time() - started
-    seconds = _cpu_seconds(gateway) - ours_before
     ratio = f"{peer_seconds / seconds:.1f}x trafilatura alone"
     yield "Pages per CPU second", f"{len(pages) / seconds:.0f}", ratio
+    jobs = [
+        PageJob(page["url"], "text/html; charset=utf-8", page["html"].encode()) for page in pages
+    ]
+    yield "The same without HTTP", *_beside_peer(jobs, pages, extract)
     for page, *texts in zip(pages, ours, theirs, strict=True):
         for kind in ("all pages", page["type"]) if page["truth"].strip() else ():
             scores[kind].append([_score(text, page["truth"]) for text in texts])
@@ -73,6 +105,31 @@ def _quality(gateway, base):
         yield f"Word F1 and recall, {kind} ({len(rows)})", own, f"trafilatura {other}"
     own, other = (sum(r < 0.5 for _, r in side) for side in zip(*scores["all pages"], strict=True))
     yield "Pages that lose half their text", str(own), f"trafilatura {other}"
+
+
+def _beside_peer(jobs, pages, extract):
+    seconds = [0, 0]
+    for numbers in batched(range(len(pages)), 25, strict=False):
+        for side, (work, inputs) in enumerate(((run, jobs), (extract, pages))):
+            started = time.process_time()
+            for number in numbers:
+                work(inputs[number])
+            seconds[side] += time.process_time() - started
+    return f"{len(pages) / seconds[0]:.0f}", f"{seconds[1] / seconds[0]:.1f}x trafilatura alone"
+
+
+def _growth(shape):
+    """A page of this shape at 1 MB and at 10 MB, in a worker's own code."""
+
+    def seconds(size):
+        count = size // len(SHAPES[shape](1000)) * 1000
+        job = PageJob("https://a.example/", "text/html", SHAPES[shape](count).encode())
+        started = time.process_time()
+        assert isinstance(run(job), Content)
+        return time.process_time() - started
+
+    small, large = seconds(1_000_000), seconds(9_500_000)
+    return f"9.5 MB of {shape}", f"{large:.1f} s", f"{large / small:.1f}x the time of 1 MB"
 
 
 def _score(got, wanted):

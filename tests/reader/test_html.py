@@ -219,6 +219,7 @@ def test_text_that_a_sheet_hides_goes(between, sheet):
         ".note { display: none } @media (min-width: 600px) { .note { display: block } }",
         ".note { display: none } .open .note { display: block }",
         ".note { display: none } main:hover > .note { display: block }",
+        "body main > p[id] { display: none } body main > p[id]:hover { display: block }",
         ".note { opacity: 0 } .note.shown { opacity: 1 }",
         ".note { opacity: 0; animation: fade-in 1s forwards }",
         ".note { opacity: 0; transition: opacity 1s }",
@@ -232,6 +233,12 @@ def test_text_that_a_sheet_hides_goes(between, sheet):
 )
 def test_text_that_a_visitor_can_bring_into_view_stays(between, sheet):
     assert between("<p class=note id=n>Seen words.", f"<style>{sheet}</style>") == "Seen words."
+
+
+def test_a_rule_for_the_children_of_a_box_hides_them_unless_another_opens_one(between):
+    inside, hiding = "<div class=box><p>Some words.</div>", ".box > p { display: none }"
+    assert between(inside, f"<style>{hiding}</style>") == ""
+    assert between(inside, f"<style>{hiding} .box > p.on {{ display: block }}</style>") != ""
 
 
 def test_text_that_scripts_fade_in_stays(between):

@@ -5,7 +5,7 @@ from turbohtml import Document
 
 from gateway.reader.extract.html import assemble, walls
 from gateway.reader.extract.html.blocks import Layout
-from gateway.reader.extract.html.choice import Choice, remove_menus
+from gateway.reader.extract.html.choice import Choice
 from gateway.reader.extract.html.code import convert_listings
 from gateway.reader.extract.html.features import names_of
 from gateway.reader.extract.html.formulas import convert_formulas
@@ -13,6 +13,7 @@ from gateway.reader.extract.html.head import Head
 from gateway.reader.extract.html.icons import write_labels
 from gateway.reader.extract.html.inline import Inline
 from gateway.reader.extract.html.markdown import Writer
+from gateway.reader.extract.html.menus import remove_menus
 from gateway.reader.extract.html.model import shipped_model
 from gateway.reader.extract.html.posts import PostParts
 from gateway.reader.extract.html.tables import data_tables

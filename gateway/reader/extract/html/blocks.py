@@ -118,8 +118,8 @@ class Layout:
         adjacent = False
         for node in parent:
             if type(node) is Text:
-                if self._parts or not node.data.isspace():
-                    self._parts.append(node.data)
+                if not (data := node.data).isspace() or self._parts:
+                    self._parts.append(data)
                 adjacent = False
             elif type(node) is Element:
                 tag = node.tag

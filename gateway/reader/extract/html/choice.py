@@ -1,11 +1,9 @@
 """Choosing a page's content: the model's guess at each block, corrected where structure is sure."""
 
 import re
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
-from turbohtml import Element
 
 from gateway.reader.extract.html.blocks import HEADINGS, LISTS, Box, Layout
 from gateway.reader.extract.html.features import Column, Features
@@ -30,22 +28,6 @@ _BANNER = re.compile(r"cookie-?(?:banner|bar|notice)|consent|newsletter|share-|-
 _NOTES = re.compile(r"(?<![a-z])(?:(?:foot|end|side)-?notes?|references|reflist)(?![a-z])")
 _TITLE_PARTS = re.compile(r" [-|:·–—»] ")
 _LABELS = HEADINGS | {"summary", "dt", "caption"}
-_MENU_ROLES = "navigation", "menu", "search", "dialog"
-_LABEL_OF_SOMETHING = "h1 *, h2 *, h3 *, h4 *, dt *, th *, summary *, p *"
-
-
-def remove_menus(body: Element) -> None:
-    """Remove what is never content, which also spares the work of reading it."""
-    roles = (each for each in body.select("[role]") if each.attr("role") in _MENU_ROLES)
-    for menu in (*body.iter_elements("nav"), *roles):
-        # A page that forgets to close its menu has everything in it.
-        prose = sum(len(each.text) for each in islice(menu.iter_elements("p"), 200))
-        if not menu.select_one("main, h1") and (prose < 500 or menu.closest("header, footer")):
-            menu.extract()
-    for button in body.iter_elements("button"):
-        text = button.text.strip()
-        if len(text) < 25 and not text.endswith("?") and not button.matches(_LABEL_OF_SOMETHING):
-            button.clear()
 
 
 class Choice:
@@ -116,13 +98,15 @@ class Choice:
             if box.tag in ("main", "article") and box.start <= start and end <= box.end:
                 start, end = box.start, box.end
                 break
-        for box, names in zip(layout.boxes, self._names, strict=True):
-            own = slice(box.start, box.end)
-            if layout.notes and box.element.attr("id") in layout.notes and box.end - box.start < 20:
-                kept[own] = True
-            elif not start <= box.start < min(end, box.end):
+        for box in layout.boxes if layout.notes else ():
+            if box.element.attr("id") in layout.notes and box.end - box.start < 20:
+                kept[box.start : box.end] = True
+        for index in np.flatnonzero(features.in_boxes(1.0 - kept)).tolist():
+            box, names = layout.boxes[index], self._names[index]
+            if not start <= box.start < end:
                 continue
-            elif box.tag == "pre" or (("note" in names or "ref" in names) and _NOTES.search(names)):
+            own = slice(box.start, box.end)
+            if box.tag == "pre" or (("note" in names or "ref" in names) and _NOTES.search(names)):
                 kept[own] |= box.tag == "pre" or box.end - box.start < (end - start) * 0.9
             elif box in tables or box.tag == "details" or "tabpanel" in names:
                 is_menu = self._link_share(own) > (0.8 if box in tables else 0.5)

@@ -6,8 +6,9 @@ rules, so the blocks are told apart here.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 
 from turbohtml import Document, Element
 from turbohtml.convert import SelectorError, css_specificity
@@ -21,6 +22,7 @@ Block = tuple[int, str, str, bool]
 
 MAX_MATCHES = 3_000_000
 MAX_NESTING = 16
+MAX_ANCESTORS = 40
 _MAX_SELECTOR = 10_000
 _PHONE, _DESKTOP = 400, 1280
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
@@ -29,6 +31,8 @@ _SELECTOR = re.compile(r"(?:[^,(\[\\]++|\\.|\[[^\[\]]*+\]|\((?:[^()]++|\([^()]*+
 _ARGUMENTS = re.compile(r"\((?:[^()]++|\([^()]*+\))*+\)")
 _NAME = re.compile(r"(?<![\w:-])(?:[a-z][\w-]*+)|[.#](?:[\w-]|\\.)++|\[[\w-]++")
 _ATTRIBUTE = re.compile(r"\[[^\[\]]*+\]")
+CLASS = re.compile(r"\.([\w-]+)")
+_RULE_FOR_CLASSES = re.compile(r"((?:[^.,;{@#(\[\\]*+\.[^,;{@#(\[\\]++,?)++)\{")
 _COMBINATOR = re.compile(r"[\s>+~](?![^\[\]]*+\])")
 _WIDTH = re.compile(r"\(\s*(min|max)-width\s*:\s*([\d.]{1,9})(px|r?em|)\s*\)")
 _ANY_SCREEN = re.compile(r"(?:\s|only|screen|all|and|not\s+print)*+")
@@ -55,6 +59,12 @@ class Rule:
         return _names(_COMBINATOR.split(self._plain)[-1])
 
     @cached_property
+    def around(self) -> list[str]:
+        """The classes and ids that it asks of the element's ancestors."""
+        has_siblings = "+" in self._plain or "~" in self._plain
+        return [name for name in self.names - self.subject if name[0] in ".#" and not has_siblings]
+
+    @cached_property
     def ranked(self) -> list[tuple[tuple[int, ...], str, str]]:
         """Each declaration, after its rank in the cascade."""
         try:
@@ -78,55 +88,76 @@ def rules_of(blocks: Iterable[Block], wanted: Callable[[str], bool]) -> Iterator
 
 
 class Rules:
-    """Rules, indexed by a name that an element must have to match them."""
+    """Rules, indexed by the names that an element, or one around it, must have to match them."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._by_name: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._by_ancestor: defaultdict[str, list[Rule]] = defaultdict(list)
         self._tries = 0
         for rule in rules:
             own = [name for name in rule.subject if name[0] in ".#"]
-            for name in own or [min(rule.subject, default="*")]:
+            for name in own or ([] if rule.around else [min(rule.subject, default="*")]):
                 self._by_name[name].append(rule)
+            for name in rule.around:
+                self._by_ancestor[name].append(rule)
 
-    def near(self, element: Element) -> list[Rule]:
-        """Return the rules that might match an element."""
-        names = [
-            "*",
-            element.tag,
-            f"#{element.attr('id')}",
-            *(f"[{name}" for name in element.attrs),
-        ]
-        names += [f".{name}" for name in (element.attr("class") or "").split()]
+    def near(self, element: Element) -> Iterable[Rule]:
+        """Return the rules that might match an element, now or once it has another class."""
+        names = ["*", element.tag, *_own_names(element), *(f"[{name}" for name in element.attrs)]
         rules = [rule for name in names for rule in self._by_name.get(name, ())]
+        for ancestor in islice(element.ancestors, MAX_ANCESTORS) if self._by_ancestor else ():
+            for name in _own_names(ancestor) if type(ancestor) is Element else ():
+                rules += self._by_ancestor.get(name, ())
         self._count(len(rules))
-        return rules
+        return dict.fromkeys(rules)
 
     def matching(
-        self, body: Element, classes: dict[Element, str]
+        self, document: Document, classes: dict[Element, str]
     ) -> defaultdict[Element, list[Rule]]:
         """Return the elements that any rule matches, each with its rules."""
         found: defaultdict[Element, list[Rule]] = defaultdict(list)
-        named: defaultdict[str, list[Element]] = defaultdict(list)
-        wanted = {name[1:] for name in self._by_name if name[0] == "."}
-        having = {each for each in set(classes.values()) if not wanted.isdisjoint(each.split())}
-        for element, own in classes.items() if having else ():
-            for name in wanted.intersection(own.split()) if own in having else ():
-                named[f".{name}"].append(element)
-        for element in body.select("[id]") if len(wanted) < len(self._by_name) else ():
-            named[f"#{element.attr('id')}"].append(element)
-        for name, rules in self._by_name.items():
-            near = named[name] if name[0] in ".#" else body.select(name + "]" * (name[0] == "["))
-            self._count(len(near) * len(rules) + 1000 * (name[0] not in ".#"))
-            for rule in rules:
-                for element in near:
-                    if matches(element, rule):
-                        found[element].append(rule)
+        named = _named(document, classes, self._by_name.keys() | self._by_ancestor.keys())
+        for rule in dict.fromkeys(chain(*self._by_name.values(), *self._by_ancestor.values())):
+            if own := [name for name in rule.subject if name[0] in ".#"]:
+                near = named[own[0]]
+            else:
+                around = (named[name] for name in rule.around)
+                tag = min(rule.subject, default="*")
+                roots: Sequence[Element | Document] = min(around, key=len, default=[document])
+                near = [each for root in roots for each in root.select(tag + "]" * (tag[0] == "["))]
+                self._count(1000 * (not rule.around))
+            self._count(len(near))
+            for element in dict.fromkeys(near):
+                if matches(element, rule):
+                    found[element].append(rule)
         return found
 
     def _count(self, tries: int) -> None:
         self._tries += tries
         if self._tries > MAX_MATCHES:
             raise Unreadable("has too many style rules to tell what it hides")
+
+
+def _own_names(element: Element) -> list[str]:
+    return [
+        f"#{element.attr('id')}",
+        *(f".{name}" for name in (element.attr("class") or "").split()),
+    ]
+
+
+def _named(
+    document: Document, classes: dict[Element, str], names: set[str]
+) -> defaultdict[str, list[Element]]:
+    """Find the elements that have each of these classes and ids."""
+    found: defaultdict[str, list[Element]] = defaultdict(list)
+    wanted = {name[1:] for name in names if name[0] == "."}
+    having = {each for each in set(classes.values()) if not wanted.isdisjoint(each.split())}
+    for element, own in classes.items() if having else ():
+        for name in wanted.intersection(own.split()) if own in having else ():
+            found[f".{name}"].append(element)
+    for element in document.select("[id]") if any(name[0] == "#" for name in names) else ():
+        found[f"#{element.attr('id')}"].append(element)
+    return found
 
 
 def matches(element: Element, rule: Rule) -> bool:
@@ -153,20 +184,29 @@ def _names(selector: str) -> set[str]:
     return {name.replace("\\", "") for name in _NAME.findall(selector)}
 
 
-def blocks_of(document: Document) -> list[Block]:
-    """Return the blocks of declarations that can apply on a screen."""
+def sheets_of(document: Document) -> list[tuple[str, bool]]:
+    """Return each sheet that can apply on a screen, and whether it does on every screen."""
+    sheets = (each for each in document.iter_elements("style") if not each.closest("noscript"))
+    found = ((each.text, _on_screens(each.attr("media") or "")) for each in sheets)
+    return [(text, certain) for text, certain in found if certain is not None]
+
+
+def blocks_of(sheets: list[tuple[str, bool]], classes: set[str]) -> list[Block]:
+    """Return the blocks of declarations, but for those that need classes that a page lacks."""
     found: list[Block] = []
-    for sheet in document.iter_elements("style"):
-        certain = _on_screens(sheet.attr("media") or "")
-        if certain is not None and not sheet.closest("noscript"):
-            found += _blocks(sheet.text, certain, len(found))
+    for sheet, certain in sheets:
+        found += _blocks(sheet, certain, len(found), classes)
     return found
 
 
-def _blocks(sheet: str, certain: bool | None, order: int) -> Iterator[Block]:
+def _blocks(sheet: str, certain: bool | None, order: int, classes: set[str]) -> Iterator[Block]:
     selectors = ""
     outer: list[tuple[str, bool | None]] = []
     for piece in _STRING_OR_COMMENT.sub(_without_braces, sheet).split("}"):
+        # Most of a large sheet is for other pages.
+        unused = _RULE_FOR_CLASSES.match(piece)
+        if unused and classes.isdisjoint(CLASS.findall(unused[1])) and piece.count("{") == 1:
+            continue
         *openings, declarations = piece.split("{")
         for opening in openings:
             before, _, prelude = opening.rpartition(";")
@@ -213,6 +253,7 @@ def _at_rule(prelude: str) -> bool | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def _on_screens(media: str) -> bool | None:
     """Return True if a media query holds on every screen, None if on none, and otherwise False."""
 

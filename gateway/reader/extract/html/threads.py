@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from functools import lru_cache
 
 from turbohtml import Element
 
@@ -13,7 +12,7 @@ _POST_NAME = re.compile(
     r"(?:[-_]*(?:item|container|wrapper|wrap|row|node|entry|legacy|block|thread|card"
     r"|(body|text|content|msg)))?[-_]*[0-9]*"
 )
-_MAY_NAME_A_POST = re.compile("comment|answer|reply|comtr|question|post|message|msg|^article")
+_MAY_NAME_A_POST = re.compile("comment|answer|reply|comtr|question|post|message|msg|article")
 _NEEDS_NO_AUTHOR = "comment", "answer", "reply", "comtr"
 _AUTHOR = (
     "[itemprop=author], [rel=author], [class*=author i], [class*=username i], "
@@ -21,6 +20,7 @@ _AUTHOR = (
     "a[href*='/u/'], a[href*='user?'], a[href*=member], a[href*=profile], a[href*='/@'], "
     "a[href^='/~']"
 )
+_MAX_GROUPS = 30
 _MAX_WIDENING = 8
 _PIXELS_PER_LEVEL = 40
 
@@ -42,11 +42,13 @@ class Thread:
         self._layout = layout
         self._names = names
         groups: defaultdict[tuple[str, bool, str, str], list[Box]] = defaultdict(list)
-        for box, own in zip(layout.boxes[1:], names[1:], strict=True):
-            for name in _post_names(own):
+        kinds = {each: _post_names(each) for each in filter(_MAY_NAME_A_POST.search, set(names))}
+        for box, own in zip(layout.boxes[1:], names[1:], strict=True) if kinds else ():
+            for name in kinds.get(own, ()):
                 groups[*name, box.tag] += [box] if box.end > box.start else []
         # A question is a post only once there are answers, and a post's body only without a post.
-        for key in sorted(groups, key=lambda k: (k[0] == "question", k[1], -_covered(groups[k]))):
+        largest = sorted(groups, key=lambda key: -_covered(groups[key]))[:_MAX_GROUPS]
+        for key in sorted(largest, key=lambda key: (key[0] == "question", key[1])):
             self._consider(key[0], key[1], groups[key])
         for index, post in enumerate(self.owners if self.posts else ()):
             if post:
@@ -128,14 +130,11 @@ class Thread:
                 box = box.parent
 
 
-@lru_cache(maxsize=4096)
 def _post_names(names: str) -> set[tuple[str, bool, str]]:
     """Return each name for a post: its word, whether it names only the body, and all of it."""
-    if not _MAY_NAME_A_POST.search(names):
-        return set()
     matches = (_POST_NAME.fullmatch(name) for name in names.split() if len(name) < 60)
     found = {(each[1], bool(each[2]), each[0].rstrip("0123456789")) for each in matches if each}
-    return found or ({("post", True, "article")} if names.startswith("article") else set())
+    return found or ({("post", True, "article")} if names.split()[0] == "article" else set())
 
 
 def _covered(boxes: list[Box]) -> int:

@@ -9,6 +9,7 @@ from turbohtml import Document, Element, Text
 
 from gateway.reader.extract.html.assemble import PANELS
 from gateway.reader.extract.html.css import (
+    CLASS,
     Rule,
     Rules,
     Style,
@@ -16,6 +17,7 @@ from gateway.reader.extract.html.css import (
     matches,
     normalized,
     rules_of,
+    sheets_of,
     style_of,
 )
 from gateway.reader.extract.html.icons import MAX_LABEL
@@ -41,7 +43,6 @@ _RELATED = {
     "font-size": ("font",),
     "color": (";color:", "background-clip"),
 }
-_CLASS = re.compile(r"\.([\w-]+)")
 _NOTHING = re.compile(r"(?:0*\.0\d*|0+)(?:[a-z]+|%)?")
 _SPECK = re.compile(rf"{_NOTHING.pattern}|(?:0?\.\d+|1)p[xt]")
 _FAR = re.compile(r"-(?:(?:999|\d{4,})[\d.]*[a-z%]+|\d{3}[\d.]*(?:r?em|v[wh]))")
@@ -72,7 +73,7 @@ def remove_unseen(document: Document, body: Element) -> None:
     hidden = list(page.hidden())
     whole, wrappers = cache(lambda: size(body)), []
     for element, reason in hidden:
-        if not element.closest("body") or _labels_a_cell(element, reason):
+        if element == body or not element.closest("body") or _labels_a_cell(element, reason):
             continue
         # A wrapper around the whole page is hidden only until its scripts have run.
         if element.select_one("main, h1") and 2 * size(element) > whole():
@@ -96,14 +97,15 @@ def _may_hide(declarations: str) -> bool:
 
 class _Page:
     def __init__(self, document: Document, body: Element) -> None:
+        self._document = document
         self._body = body
-        self._blocks = blocks_of(document)
+        sheets = sheets_of(document)
         self._links_sheets = bool(document.select_one("link[rel~=stylesheet]"))
         document.remove(NEVER_SHOWN)
-        self._hiding = [block for block in self._blocks if block[3] and _may_hide(block[2])]
-        named = document.select("[class]") if self._blocks else ()
+        named = document.select("[class]") if sheets else ()
         self._class_of = {each: each.attr("class") or "" for each in named}
         self._classes = set(" ".join(set(self._class_of.values())).split())
+        self._blocks = blocks_of(sheets, self._classes)
         self._hidden_classes: set[str] = set()
         self._related: dict[str, Rules] = {}
 
@@ -116,8 +118,9 @@ class _Page:
 
     def hidden(self) -> Iterator[tuple[Element, str]]:
         """Yield each hidden element that has text, with the property that hides it."""
-        rules = Rules(rules_of(self._hiding, self._may_match))
-        suspects = rules.matching(self._body, self._class_of)
+        hiding = (block for block in self._blocks if block[3] and _may_hide(block[2]))
+        rules = Rules(rules_of(hiding, self._may_match))
+        suspects = rules.matching(self._document, self._class_of)
         for element in self._body.select("[hidden], dialog, [style]"):
             if _is_closed(element) or _may_hide(normalized(element.attr("style") or "")):
                 suspects.setdefault(element, [])
@@ -131,10 +134,10 @@ class _Page:
                 yield element, reason
 
     def _may_match(self, selector: str) -> bool:
-        return self._classes.issuperset(_CLASS.findall(selector))
+        return self._classes.issuperset(CLASS.findall(selector))
 
     def _bears_on_hidden(self, selector: str) -> bool:
-        if not self._hidden_classes.isdisjoint(classes := _CLASS.findall(selector)):
+        if not self._hidden_classes.isdisjoint(classes := CLASS.findall(selector)):
             return True
         is_for_a_class = "." in (selector.split() or ["."])[-1].rpartition(">")[2]
         return not is_for_a_class and self._classes.issuperset(classes)
