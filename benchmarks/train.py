@@ -151,7 +151,7 @@ def train(lines):
     rows = []
     for page in pages:
         scores = [model.name_score(without[page.fold], each) for each in page.names]
-        rows.append(Features(page.layout, page.title, scores).rows)
+        rows.append(Features(page.layout, page.title, scores).rows())
     return model.Weights(CREDIT, names, boosted(pages, rows))
 
 

@@ -27,6 +27,7 @@ GAP = 6
 _BANNER = re.compile(r"cookie-?(?:banner|bar|notice)|consent|newsletter|share-|-share|social")
 _NOTES = re.compile(r"(?<![a-z])(?:(?:foot|end|side)-?notes?|references|reflist)(?![a-z])")
 _TITLE_PARTS = re.compile(r" [-|:·–—»] ")
+_PART = re.compile(r"tabpanel|tab-pane|faq")
 _LABELS = HEADINGS | {"summary", "dt", "caption"}
 
 
@@ -81,8 +82,9 @@ class Choice:
     def _is_section(self, box: Box) -> bool:
         """Say whether a box has only an id, which is then the subject that its heading names."""
         first, subject = self._layout.blocks[box.start], box.element.attr("id") or "?"
-        named = re.split(r"[-_ ]", subject.lower())[0] in first.text.lower()
-        return first.box.tag in HEADINGS and named and not box.element.attr("class")
+        if first.box.tag not in HEADINGS or box.element.attr("class") not in (None, "section"):
+            return False
+        return re.split(r"[-_ ]", subject.lower())[0] in first.text.lower()
 
     def _keep_posts(self, kept: Kept, thread: Thread, is_article: bool) -> None:
         own = [index for indexes in thread.posts.values() for index in indexes]
@@ -91,7 +93,7 @@ class Choice:
             kept[own] = True
 
     def _keep_structures(self, kept: Kept, furniture: Kept, tables: dict[Box, Rows]) -> None:
-        """Keep the code, tables, notes and closed parts that are among the content."""
+        """Keep the code, tables, notes, sections and closed parts that are among the content."""
         features, layout = self._features, self._layout
         start, end = features.core(features.in_boxes(features.size * kept), 0.9)
         for box in layout.boxes:
@@ -108,7 +110,12 @@ class Choice:
             own = slice(box.start, box.end)
             if box.tag == "pre" or (("note" in names or "ref" in names) and _NOTES.search(names)):
                 kept[own] |= box.tag == "pre" or box.end - box.start < (end - start) * 0.9
-            elif box in tables or box.tag == "details" or "tabpanel" in names:
+            elif (
+                box in tables
+                or box.tag == "details"
+                or _PART.search(names)
+                or self._is_section(box)
+            ):
                 is_menu = self._link_share(own) > (0.8 if box in tables else 0.5)
                 kept[own] |= ~(furniture[own] | is_menu)
 

@@ -49,7 +49,7 @@ def name_words(names: str) -> set[str]:
 
 
 class Features:
-    """A page's features. Each is a row, with a column for each block."""
+    """A page's features."""
 
     def __init__(self, layout: Layout, title: str, name_scores: list[float]) -> None:
         blocks, boxes, count = layout.blocks, layout.boxes, len(layout.blocks)
@@ -98,12 +98,18 @@ class Features:
         # How far each block is from the smallest box that holds most of the prose.
         for start, end in (self.core(proses, share) for share in (0.5, 0.8)):
             rows.append(places - np.minimum(np.maximum(places, start), end - 1))
-        table = np.array(rows, np.float32)
-        per_box = np.array(of_boxes, np.float32)
-        parts = [table, within[own].astype(np.intp) >> _BITS & 1]
-        parts += [per_box.take(each, 1) for each in _ancestors(own, larger.astype(np.intp), counts)]
-        parts += [table[:4].take(places + by, 1, mode="clip") for by in (-2, -1, 1, 2)]
-        self.rows: NDArray[np.float32] = np.concatenate(parts, dtype=np.float32)
+        self._of_blocks = np.array(rows, np.float32)
+        self._of_boxes = np.array(of_boxes, np.float32)
+        self._within = within[own].astype(np.intp)
+        self._ancestors = _ancestors(own, larger.astype(np.intp), counts)
+
+    def rows(self, start: int = 0, count: int | None = None) -> NDArray[np.float32]:
+        """Return a row for each feature, with a column for each of some blocks."""
+        places = np.arange(start, min(start + (count or len(self.size)), len(self.size)))
+        parts = [self._of_blocks.take(places, 1), self._within[places] >> _BITS & 1]
+        parts += [self._of_boxes.take(each[places], 1) for each in self._ancestors]
+        parts += [self._of_blocks[:4].take(places + by, 1, mode="clip") for by in (-2, -1, 1, 2)]
+        return np.concatenate(parts, dtype=np.float32)
 
     def in_boxes(self, values: Column) -> Column:
         """Sum a value of the blocks over each box, or each of several rows of values."""

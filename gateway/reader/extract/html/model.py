@@ -48,14 +48,12 @@ class Forest:
         self._offsets = np.arange(len(trees))[:, None] * LEAVES
 
     def predict(self, rows: NDArray[np.float32]) -> Column:
-        sums = []
-        for start in range(0, rows.shape[1], _BLOCKS_AT_ONCE):
-            some = np.ascontiguousarray(rows[:, start : start + _BLOCKS_AT_ONCE])
-            ruled_out = np.zeros((len(self._offsets), some.shape[1]), np.uint16)
-            for split in zip(self._features, self._thresholds, self._masks, strict=True):
-                ruled_out |= (some[split[0]] > split[1]) * split[2]
-            sums.append(self._leaves.take(_FIRST_CLEAR_BIT.take(ruled_out) + self._offsets).sum(0))
-        return np.asarray(1 / (1 + np.exp(-np.concatenate(sums, dtype=np.float64))))
+        ruled_out = np.zeros((len(self._offsets), rows.shape[1]), np.uint16)
+        splits = zip(self._features, self._thresholds, self._masks, strict=True)
+        for features, thresholds, masks in splits:
+            ruled_out |= (rows[features] > thresholds) * masks
+        leaves = self._leaves.take(_FIRST_CLEAR_BIT.take(ruled_out) + self._offsets)
+        return np.asarray(1 / (1 + np.exp(-leaves.sum(0, np.float64))))
 
 
 class Model:
@@ -67,7 +65,9 @@ class Model:
         return Features(layout, title, list(map(self._name_score, names)))
 
     def predict(self, features: Features) -> Column:
-        return self._forest.predict(features.rows)
+        starts = range(0, len(features.size), _BLOCKS_AT_ONCE)
+        some = (features.rows(start, _BLOCKS_AT_ONCE) for start in starts)
+        return np.concatenate(list(map(self._forest.predict, some)))
 
 
 def name_score(weights: dict[str, float], names: str) -> float:
