@@ -6,7 +6,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.api import access
 from gateway.api.audit import REQUEST
-from gateway.api.body import Inbox, make_room, read_body
+from gateway.api.body import Inbox, make_room, read_body, reserve_body
 from gateway.api.messages import header, parse_json
 from gateway.api.protocol import Operation, Protocol
 from gateway.config.clients import has_expired
@@ -44,9 +44,11 @@ class Admission:
         try:
             with memory:
                 memory.take(REQUEST_BYTES)
+                # Counting can wait for the disk, and meanwhile the server buffers what arrives.
+                room = reserve_body(scope, memory) if body is None else 0
                 if self._operation.counted:
                     await request.count(1)
-                request.body = await read_body(scope, receive, memory) if body is None else body
+                request.body = await read_body(receive, memory, room) if body is None else body
                 await make_room(request.body, memory)
                 await self._answer(request, scope, receive, send)
         except GatewayError as error:
@@ -104,7 +106,8 @@ class Admission:
         self._take_slot(memory := Memory(self._gateway.memory))
         try:
             with memory:
-                await make_room(body := await read_body(scope, receive, memory), memory)
+                body = await read_body(receive, memory, reserve_body(scope, memory))
+                await make_room(body, memory)
                 given = parse_json(body)
         finally:
             self._gateway.slots.give_back(memory.owner, 1)

@@ -17,12 +17,18 @@ BODY_SECONDS = 10.0
 WATCH_AFTER_SECONDS = 0.05
 
 
-async def read_body(scope: Scope, receive: Receive, memory: Memory) -> bytes:
+def reserve_body(scope: Scope, memory: Memory) -> int:
+    """Take the memory for a body's declared length, and return that length."""
     declared = float(length) if (length := header(scope, b"content-length")).isdecimal() else 0
     if declared > MAX_BODY_BYTES:
         raise _too_large()
     # A body is copied once. One that will not fit is refused before any of it is read.
-    memory.take(2 * (room := int(declared)))
+    memory.take(2 * int(declared))
+    return int(declared)
+
+
+async def read_body(receive: Receive, memory: Memory, room: int) -> bytes:
+    """Read a body, for which `room` bytes have been reserved."""
     body, more = bytearray(), True
     try:
         async with asyncio.timeout(BODY_SECONDS):

@@ -120,6 +120,11 @@ FAITHFUL = {
         "$\\frac{\\alpha }{\\sqrt{n}}\\leq 10$",
     ),
     "picture of a formula": ('<p><img class="latex" alt="a_1 &lt; b">', "$a_1 < b$"),
+    "hidden formula": ('<p>So<span hidden data-tex="unseen"></span>.', "So."),
+    "hidden in a tab": (
+        '<div class="tab-pane"><p>In May.</p><div hidden>unseen</div></div>',
+        "In May.",
+    ),
     "tex as text": ("<p>So \\(a_1 * b_2\\) holds.", "So \\(a_1 * b_2\\) holds."),
     "numbered lines": (f"<pre>{numbered('<span class=linenos>{}</span>{}')}</pre>", CODE),
     "line elements": (
@@ -293,6 +298,8 @@ def test_what_stands_in_for_a_page_is_an_error(page, why):
         "<header><form>Sign in <input type=password></form></header><p>Closed today.",
         f"<p>Closed today.<p>{FIRST}<p>Some sites verify you are human.",
         "<p>Closed today.<p>The map needs JavaScript.</p><script></script>",
+        "<p>Closed today.<p>Log in to see more."
+        + "<p><a href=/a>The opening hours in May</a>" * 120,
         "<p>Closed today. Write to us below.<form><div class=g-recaptcha></div></form>",
     ],
 )

@@ -11,7 +11,7 @@ import orjson
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from gateway.api.body import read_body
+from gateway.api.body import read_body, reserve_body
 from gateway.api.messages import parameters
 from gateway.core.endpoints import Json
 from gateway.core.errors import bad_request
@@ -26,7 +26,7 @@ async def replay(gateway: Gateway, request: Request) -> Response:
     """Replay the draft in the body. Each line of the reply has `progress`, `report` or `error`."""
     given = parameters(request.scope["query_string"])
     with Memory(gateway.memory) as memory:
-        draft = await read_body(request.scope, request.receive, memory)
+        draft = await read_body(request.receive, memory, reserve_body(request.scope, memory))
     options = [f"--{name}={given[name]}" for name in ("since", "policy") if given.get(name)]
     if not "".join(options).isprintable():
         raise bad_request("since and policy must be plain text")

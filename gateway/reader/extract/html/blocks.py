@@ -183,9 +183,8 @@ class Layout:
             inner = []
             while self._marks and self._marks[-1].start >= start:
                 inner.append(self._marks.pop())
-            self._marks += [Mark(start, start + 1, "a", m.element) for m in inner if m.kind == "a"][
-                :1
-            ]
+            if link := next((mark.element for mark in inner if mark.kind == "a"), None):
+                self._marks.append(Mark(start, start + 1, "a", link))
             return
         self._marks.append(Mark(start, len(parts), kind, element))
 

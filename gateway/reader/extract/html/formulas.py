@@ -17,6 +17,7 @@ _PICTURE = re.compile(r"(?<![a-z])(?:(?:la|mime|math)?tex|math|equation|formula)
 _RENDERER = re.compile(r"(?:[?&](?:latex|chl|tex|math)=|(?:\.latex|\.image|tex\.cgi)\?)([^&]+)")
 _DELIMITED = re.compile(r"\$\$?(.*?)\$?\$|\\[(\[](.*)\\[)\]]|\{\\(?:display|text)style(.*)\}")
 _CHARACTER = re.compile(r"mjx-c([0-9A-F]{2,5})\b")
+_HIDING = "hidden", "style", "class", "id"
 _TOKENS = "mi", "mn", "mo", "mtext"
 
 
@@ -78,17 +79,22 @@ def _replace(element: Element, source: str) -> None:
         source = "".join(filter(None, delimited.groups())).strip()
     shown = element.closest(_DISPLAYED) or "mode=display" in (element.attr("type") or "")
     whole = element.closest(_WRAPPERS) or element
+    # The formula is hidden if what it replaces was.
+    attributes = {name: whole.attr(name) or "" for name in _HIDING if name in whole.attrs}
     if element.tag == "script":
         while (drawing := _before(whole)) and "MathJax" in (drawing.attr("class") or ""):
             drawing.extract()
-    # MathML that is hidden beside a picture of itself is shown by that picture.
-    elif type(parent := whole.parent) is Element and _only_holds(parent, whole):
-        whole = parent if _is_picture(parent.next_sibling, source) else whole
-    if element.tag == "math" and _is_picture(picture := whole.next_sibling, source) and picture:
-        picture.extract()
+    elif element.tag == "math":
+        # MathML that is hidden beside a picture of itself is shown by that picture.
+        parent = whole.parent
+        for each in (whole, parent) if type(parent) is Element and len(parent) == 1 else (whole,):
+            if (picture := each.next_sibling) and _is_picture(picture, source):
+                picture.extract()
+                whole, attributes = each, {}
+                break
     mark = "$$" if shown else "$"
     if whole.parent:
-        whole.replace_with(Element("tex", children=[Text(f"{mark}{source}{mark}")]))
+        whole.replace_with(Element("tex", attributes, [Text(f"{mark}{source}{mark}")]))
 
 
 def _before(element: Element) -> Element | None:
@@ -96,10 +102,6 @@ def _before(element: Element) -> Element | None:
         (n for n in element.previous_siblings if type(n) is Element or n.text.strip()), None
     )
     return node if type(node) is Element else None
-
-
-def _only_holds(parent: Element, child: Element) -> bool:
-    return parent.tag in ("span", "div") and not (child.previous_sibling or child.next_sibling)
 
 
 def _is_picture(node: object, source: str) -> bool:

@@ -185,9 +185,12 @@ class _Page:
         """Say whether it is a closed tab, or the like."""
         if element.matches(PANELS) or (element.attr("id") or "") in self._controlled:
             return element.tag != "dialog"
-        parent = element.parent
-        around = parent.attr("class") if type(parent) is Element and parent.tag != "body" else ""
-        return bool(_FOLDED.search(f"{element.attr('class')} {around}"))
+        names, parent = element.attr("class") or "", element.parent
+        # The folded part of an accordion is often a plain box, in a box that is named for it.
+        is_box = element.tag in ("div", "section", "dd")
+        if is_box and type(parent) is Element and not parent.matches(f"body, {PANELS}"):
+            names += f" {parent.attr('class')}"
+        return bool(_FOLDED.search(names))
 
     def remove(self, element: Element, reason: str) -> None:
         """Remove an element, but for any children that undo what they would inherit."""

@@ -10,15 +10,15 @@ from gateway.reader.failures import BOT_WALL
 
 SHELL = "is an empty shell: it has no text without JavaScript"
 MAX_NOTICE = 1200
-"""Characters outside links. A page that says more than this is about something."""
+"""Characters, with those of links counted as half. A page that says more is about something."""
 _APPLICATION_BYTES = 20_000
 _CHALLENGES = (
     "#challenge-form, #challenge-running, #challenge-error-text, #cf-wrapper, #cf-error-details, "
     ".cf-browser-verification, #px-captcha, #anubis_challenge, #sec-if-cpt-container, "
-    "#captcha-form, form[action*=captcha i], [src*='captcha-delivery.com'], "
+    "[src*='captcha-delivery.com'], "
     "iframe[src*=_Incapsula_Resource], script[src*='awswaf.com'][src*=challenge]"
 )
-_CAPTCHAS = ".g-recaptcha, .h-captcha, .cf-turnstile"
+_CAPTCHAS = ".g-recaptcha, .h-captcha, .cf-turnstile, #captcha-form, form[action*=captcha i]"
 _BOT_TITLE = re.compile(
     r"(?:just a moment|one moment, please|attention required|access denied|security check(?:point)?"
     r"|are you a (?:robot|human)|(?:robot|bot|human) (?:check|verification)|ddos-guard|captcha"
@@ -71,7 +71,8 @@ def what_stands_in(
     `size` is the page's in bytes, and `parse` gives a fresh tree of it.
     """
     blocks = layout.blocks
-    said = sum(len(block.text) - block.linked for block in blocks)
+    # A menu says little, but a page of many links is a list of something.
+    said = sum(len(block.text) - block.linked / 2 for block in blocks)
     if said > MAX_NOTICE or any(block.box.tag == "pre" for block in blocks):
         return None
     signs = _Signs(parse(), size)
@@ -117,7 +118,7 @@ def _is_shell(texts: list[str], blocks: int, title: str, signs: _Signs) -> bool:
     ):
         return True
     if signs.empty_mount and all(len(text) < 60 or text in signs.noscript for text in texts):
-        return sum(len(text) for text in texts if text not in signs.noscript) < 100
+        return blocks < 15 and sum(len(text) for text in texts if text not in signs.noscript) < 100
     if sum(map(len, texts)) > 400:
         return False
     own = [text for text in texts if text not in title]
