@@ -35,18 +35,19 @@ class PageFilter:
 
         `links` are those in its text now, if they are known.
         """
-        size = sum(len(page[name]) for name in _texts(page))
+        given = texts_of(page).values()
+        size = sum(map(len, given))
         if links is None:
-            texts = [page[name] for name in _texts(page) if may_hold_links(page[name])]
+            texts = list(filter(may_hold_links, given))
             job = FindLinksJob(url, texts)
             links = await self._run(request, job, Links) if texts else Links([], [])
         filtered, allowed = await in_turns(partial(filter_page, url, page, links, policy), size)
         if len(allowed.pages) + len(allowed.media) == len(links.pages) + len(links.media):
             return filtered, allowed
-        names = _texts(page := filtered.reply)
-        keeping = KeepLinksJob(url, [page[name] for name in names], allowed)
+        left = texts_of(page := filtered.reply)
+        keeping = KeepLinksJob(url, list(left.values()), allowed)
         texts = await self._run(request, keeping, list[str])
-        return replace(filtered, reply=page | dict(zip(names, texts, strict=True))), allowed
+        return replace(filtered, reply=page | dict(zip(left, texts, strict=True))), allowed
 
     async def _run[T](self, request: Request, job: Job, kind: type[T]) -> T:
         deadline = time.monotonic() + request.snapshot.reader.timeout_seconds
@@ -55,5 +56,5 @@ class PageFilter:
         return msgspec.msgpack.decode(answer, type=kind)
 
 
-def _texts(page: Json) -> list[str]:
-    return [name for name in ("markdown", "text") if type(page.get(name)) is str]
+def texts_of(page: Json) -> dict[str, str]:
+    return {name: text for name in ("text", "markdown") if type(text := page.get(name)) is str}

@@ -16,7 +16,7 @@ from gateway.policy.filter import filter_page, scraped_elsewhere
 from gateway.policy.policy import EndpointPolicy
 from gateway.query import PageQuery
 from gateway.reader.bookmarks import Bookmarks
-from gateway.reader.links import PageFilter
+from gateway.reader.links import PageFilter, texts_of
 from gateway.reader.passages import DEFAULT_CHARACTERS, best_passages
 from gateway.reader.read import Read
 from gateway.reader.sources import PageSources
@@ -27,7 +27,6 @@ from gateway.result import Origin, Page
 from gateway.upstream.resolver import Resolver
 
 MAX_PARALLEL_READS = 20
-_TEXTS = "text", "markdown"
 
 
 class Reader:
@@ -102,7 +101,7 @@ class Reader:
     async def _cut(
         self, request: Request, query: PageQuery, url: str, page: Json, policy: EndpointPolicy
     ) -> tuple[Json, int | None]:
-        texts = {name: text for name in _TEXTS if type(text := page.get(name)) is str}
+        texts = texts_of(page)
         size = sum(map(len, texts.values()))
         if query.question:
             # Choosing passages copies the text.
